@@ -1,0 +1,60 @@
+"""The `fedsim` command. Each subcommand imports what it needs when called, so that --help is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedsim.core.errors import InputError, LaunchError
+
+app = typer.Typer(
+    help="Distributed optimisation with compressed communication over real MPI, with every byte counted.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Study = Annotated[str, typer.Argument(help="A TOML file, or a bundled study's name.")]
+Out = Annotated[Path | None, typer.Option(help="The result folder. [default: results/<study name>]")]
+Ranks = Annotated[int | None, typer.Option(help="MPI processes, the server included. [default: suits the cores]")]
+Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the study.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace stored runs of the same label.")]
+
+
+@app.command()
+def run(
+    study: Study = "quickstart",
+    out: Out = None,
+    ranks: Ranks = None,
+    overrides: Overrides = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run a study, or resume it, and write its report."""
+    from fedsim.api import run_to_folder
+    from fedsim.report.terminal import print_summary
+    from fedsim.results.layout import REPORT
+
+    if folder := run_to_folder(study, out, ranks, overrides or (), overwrite):
+        print_summary(folder)
+        print(f"Report: {folder / REPORT}")
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(help="Result folders.")],
+    out: Annotated[Path | None, typer.Option(help="Where to write it. [default: the first folder]")] = None,
+) -> None:
+    """Write the report of one result folder, or compare several."""
+    from fedsim.report.page import write_report
+
+    print(f"Report: {write_report(folders, out or folders[0])}")
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, LaunchError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.status if isinstance(error, LaunchError) else 2)

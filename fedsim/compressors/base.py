@@ -1,0 +1,63 @@
+"""What a compressor is."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+from fedsim.compressors import NAMES
+from fedsim.compressors.entries import Entries
+from fedsim.core.arrays import Array
+from fedsim.core.components import Component
+from fedsim.core.randomness import Draws
+from fedsim.core.space import Space
+from fedsim.wire.frames import Reader, Writer
+
+
+class Memory(NamedTuple):
+    """A sender's compressor state, and which of its rows the vectors being written belong to."""
+
+    state: Any
+    rows: Array
+
+
+class Compressor(Component, ABC):
+    """An operator together with its bytes. It works on many vectors at once, one row and one message each."""
+
+    kind = "compressor"
+    names = NAMES
+    exact: ClassVar[bool] = False
+    """Whether it loses no more than float32 rounding."""
+
+    def check(self, space: Space) -> None:
+        """Raise `InputError` if the options do not fit vectors of `space`."""
+
+    def omega(self, space: Space) -> float | None:
+        """ω in E‖Q(x) − x‖² ≤ ω‖x‖², or None if it is biased."""
+        return None
+
+    def delta(self, space: Space) -> float | None:
+        """δ in E‖C(x) − x‖² ≤ (1 − δ)‖x‖², or None if it is contractive only when divided by 1 + ω."""
+        return None
+
+    def start(self, space: Space, senders: int) -> Any:
+        """The state that `senders` senders keep between messages: a dataclass of `PerWorker` arrays."""
+        return None
+
+    def entries(self, space: Space) -> int:
+        """How many entries a message decodes to, at most."""
+        return space.size
+
+    @abstractmethod
+    def max_bits(self, space: Space) -> int:
+        """The longest payload, padding included."""
+
+    @abstractmethod
+    def nominal_bits(self, space: Space) -> float:
+        """What a paper would charge for a message."""
+
+    @abstractmethod
+    def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
+        """Append each row's payload. Returns what `read` will return, bit for bit, in arrays of its own."""
+
+    @abstractmethod
+    def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
+        """Consume each message's payload. Raises `PayloadError` on bytes that `write` cannot have made."""

@@ -1,0 +1,134 @@
+"""Things that a study names (methods, compressors, problems, …) and how their options are checked."""
+
+import dataclasses
+import math
+import sys
+import typing
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType, UnionType
+from typing import Annotated, Any, ClassVar, Self, TypeAlias
+
+import msgspec
+
+from fedsim.core.errors import InputError, located, unknown
+from fedsim.core.notation import Call, as_call, listed, spell
+
+Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=2**62)]
+Seed: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0)]
+NonNegative: TypeAlias = Annotated[float, msgspec.Meta(ge=0)]
+Fraction: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=1)]
+
+
+class Component:
+    """A frozen dataclass whose fields are its options. A family's base class sets `kind` and `names`."""
+
+    kind: ClassVar[str]
+    names: ClassVar[Mapping[str, str]]
+    """Built-in names, each with its "module:Class", imported when first used."""
+
+    @classmethod
+    def find(cls, name: str) -> type[Self]:
+        """The class with a built-in name, or the one that "file.py:Name" points to."""
+        if ".py:" in name:
+            file, _, attribute = name.rpartition(":")
+            module = _load_file(Path(file).resolve())
+            classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
+            if attribute not in classes:
+                raise unknown(f"class of {file}", attribute, classes)
+            if not issubclass(found := classes[attribute], cls):
+                raise InputError(f"{name} is not a {cls.kind}: derive it from fedsim.{cls.__name__}")
+            return found
+        if name not in cls.names:
+            raise unknown(cls.kind, name, cls.names)
+        path, _, attribute = cls.names[name].partition(":")
+        return typing.cast(type[Self], getattr(import_module(path), attribute))
+
+    @classmethod
+    def create(cls, value: Any) -> Self:
+        """The component that `name(key=value)` describes."""
+        if isinstance(value, cls):
+            return value
+        call = as_call(value)
+        found = cls.find(call.name)
+        with located(call.name):
+            return found(**checked_options(found, call.options))
+
+    def call(self) -> Call:
+        """This component in the study's notation, less the options at their defaults."""
+        own = f"{type(self).__module__}:{type(self).__name__}"
+        name = next((name for name, path in self.names.items() if path == own), own)
+        options = {
+            name: value.call() if isinstance(value, Component) else value
+            for name, field in option_fields(type(self)).items()
+            if (value := getattr(self, name)) != field.default
+        }
+        return Call(name, options)
+
+    def __str__(self) -> str:
+        return spell(self.call())
+
+
+@cache
+def _load_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise InputError(f"there is no file {path}")
+    # Named by its path, so that `Component.call` spells its classes as a study does.
+    spec = spec_from_file_location(str(path), path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    sys.path.append(str(path.parent))
+    spec.loader.exec_module(module)
+    return module
+
+
+def option_fields(cls: type) -> dict[str, dataclasses.Field[Any]]:
+    return {f.name: f for f in dataclasses.fields(cls) if f.init} if dataclasses.is_dataclass(cls) else {}
+
+
+type_hints: Callable[[type], dict[str, Any]] = cache(partial(typing.get_type_hints, include_extras=True))
+
+
+def check_keys(cls: type, options: Mapping[str, Any]) -> None:
+    """Refuse keys that `cls` does not have, and the absence of ones that it needs."""
+    fields = option_fields(cls)
+    for key in options:
+        if key not in fields:
+            raise unknown("key", key, fields)
+    for key, field in fields.items():
+        if key not in options and field.default is field.default_factory is dataclasses.MISSING:
+            raise InputError(f"'{key}' is missing")
+
+
+def checked_options(cls: type, options: Mapping[str, Any]) -> dict[str, Any]:
+    """`options` as arguments for the dataclass `cls`."""
+    check_keys(cls, options)
+    return {key: checked(key, value, type_hints(cls)[key]) for key, value in options.items()}
+
+
+def checked(key: str, value: Any, hint: Any) -> Any:
+    """`value` as the type `hint`, or an error that names `key`."""
+    choices = typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, UnionType) else (hint,)
+    with located(key):
+        for choice in choices:
+            if isinstance(choice, type) and value is not None:
+                if issubclass(choice, Component):
+                    return choice.create(value)
+                if dataclasses.is_dataclass(choice) and isinstance(value, Mapping):
+                    return choice(**checked_options(choice, value))
+        if typing.get_origin(hint) is typing.Literal and value not in typing.get_args(hint):
+            raise unknown("value", str(value), map(str, typing.get_args(hint)))
+        try:
+            wrapped = listed(value)
+            result = msgspec.convert(wrapped.items if wrapped else value, hint, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{value!r} is not allowed. {error}.") from None
+        numbers = result if isinstance(result, list) else [result]
+        if any(isinstance(number, float) and not math.isfinite(number) for number in numbers):
+            raise InputError(f"{value!r} is not finite")
+        return result

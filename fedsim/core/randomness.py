@@ -1,0 +1,116 @@
+"""Counter-based randomness: a draw depends on (seed, purpose, round, draw, worker), never on a rank."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from fedsim.core.arrays import Array
+from fedsim.core.jit import inline, kernel
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+SHARED = -1
+"""The worker number under which the server, and draws common to all workers, are keyed."""
+
+
+class Purpose(IntEnum):
+    UPLINK = 1
+    DOWNLINK = 2
+    COIN = 3
+    SAMPLE = 4
+    EVALUATION = 5
+    START = 6
+
+
+@inline
+def random_bits(key: Any, counter: Any) -> Any:
+    """Output number `counter` of SplitMix64 seeded with `key`."""
+    z = np.uint64(key) + np.uint64(counter + 1) * _GOLDEN
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@inline
+def random_unit(key: Any, counter: Any) -> Any:
+    """Uniform on [0, 1)."""
+    return np.int64(random_bits(key, counter) >> np.uint64(11)) * 2.0**-53
+
+
+@inline
+def random_below(key: Any, counter: Any, bound: Any) -> Any:
+    """Uniform on 0 … bound − 1."""
+    return np.int64(random_unit(key, counter) * bound)
+
+
+@kernel
+def _keys(seed: int, purpose: int, round: int, draw: int, part: int, workers: Array) -> Array:
+    stream = random_bits(random_bits(random_bits(random_bits(seed, purpose), round), draw), part)
+    keys = np.empty(workers.size, np.uint64)
+    for row in range(workers.size):
+        keys[row] = random_bits(stream, workers[row] + 1)
+    return keys
+
+
+@kernel
+def _uniform(keys: Array, count: int) -> Array:
+    values = np.empty((keys.size, count))
+    for row in range(keys.size):
+        for column in range(count):
+            values[row, column] = random_unit(keys[row], column)
+    return values
+
+
+class Draws:
+    """One independent random stream for each of `workers`."""
+
+    __slots__ = ("draw", "part", "purpose", "round", "seed", "workers")
+
+    def __init__(self, seed: int, purpose: int, round: int, draw: int, workers: Array, part: int = 0) -> None:
+        self.seed = seed
+        self.purpose = int(purpose)
+        self.round = round
+        self.draw = draw
+        self.workers = workers
+        self.part = part
+
+    def keys(self) -> Array:
+        """A 64-bit key a worker, for `random_bits` and its kin in a kernel."""
+        return _keys(self.seed, self.purpose, self.round, self.draw, self.part, self.workers)
+
+    def uniform(self, count: int) -> Array:
+        """`count` numbers in [0, 1) a worker, one row each."""
+        return _uniform(self.keys(), count)
+
+    def generators(self) -> list[np.random.Generator]:
+        """A NumPy generator a worker. Each costs about 17 µs: use them for large draws only."""
+        return [np.random.default_rng(key) for key in self.keys()]
+
+    def of(self, workers: Array) -> "Draws":
+        """The same draw's streams for other workers."""
+        return Draws(self.seed, self.purpose, self.round, self.draw, workers, self.part)
+
+    def shared(self) -> "Draws":
+        """As many streams, all the same."""
+        return self.of(np.full(self.workers.size, SHARED))
+
+    def child(self, number: int) -> "Draws":
+        """Independent streams for part `number` (0 … 6) of whatever these are for."""
+        return Draws(self.seed, self.purpose, self.round, self.draw, self.workers, 8 * self.part + number + 1)
+
+
+@kernel
+def sample_without_replacement(keys: Array, population: int, count: int) -> Array:
+    """`count` distinct numbers below `population` for each key, by Floyd's algorithm."""
+    chosen = np.empty((keys.size, count), np.int64)
+    taken = np.zeros(population, np.bool_)
+    for row in range(keys.size):
+        for slot in range(count):
+            top = population - count + slot
+            pick = random_below(keys[row], slot, top + 1)
+            pick = top if taken[pick] else pick
+            taken[pick] = True
+            chosen[row, slot] = pick
+        for slot in range(count):
+            taken[chosen[row, slot]] = False
+    return chosen

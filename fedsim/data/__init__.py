@@ -1,0 +1,1 @@
+"""Data sets: reading them, and dealing their rows to workers."""

@@ -1,0 +1,88 @@
+"""How the server turns a gradient estimate into a step. It costs no traffic."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+import numpy as np
+
+from fedsim.core.arrays import Array
+from fedsim.core.components import Component, Positive
+
+Decay: TypeAlias = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+Schedule: TypeAlias = Literal["constant", "inverse_sqrt", "linear", "cosine"]
+
+NAMES = {
+    "sgd": "fedsim.methods.optimizers:SGD",
+    "adagrad_norm": "fedsim.methods.optimizers:AdaGradNorm",
+    "adam": "fedsim.methods.optimizers:Adam",
+}
+
+
+class Optimizer(Component, ABC):
+    kind = "optimizer"
+    names = NAMES
+
+    @abstractmethod
+    def direction(self, gradient: Array, memory: dict[str, Any], steps: int) -> Array:
+        """What the step size multiplies. `memory` starts empty, and `steps` counts this one."""
+
+
+@dataclass(frozen=True)
+class SGD(Optimizer):
+    """The gradient itself."""
+
+    def direction(self, gradient: Array, memory: dict[str, Any], steps: int) -> Array:
+        return gradient
+
+
+@dataclass(frozen=True)
+class AdaGradNorm(Optimizer):
+    """g / √(Σ‖g‖² so far), so that `step` is a distance (Ward et al., 2019)."""
+
+    def direction(self, gradient: Array, memory: dict[str, Any], steps: int) -> Array:
+        memory["squares"] = memory.get("squares", 0.0) + float(gradient @ gradient)
+        return gradient / (math.sqrt(memory["squares"]) or 1.0)
+
+
+@dataclass(frozen=True)
+class Adam(Optimizer):
+    """The gradient's running mean over the root of its running square (Kingma and Ba, 2015)."""
+
+    beta1: Decay = 0.9
+    beta2: Decay = 0.999
+    epsilon: Positive = 1e-8
+
+    def direction(self, gradient: Array, memory: dict[str, Any], steps: int) -> Array:
+        memory["mean"] = self.beta1 * memory.get("mean", 0) + (1 - self.beta1) * gradient
+        memory["square"] = self.beta2 * memory.get("square", 0) + (1 - self.beta2) * gradient**2
+        root = np.sqrt(memory["square"] / (1 - self.beta2**steps))
+        return memory["mean"] / (1 - self.beta1**steps) / (root + self.epsilon)  # type: ignore[no-any-return]
+
+
+@dataclass
+class Stepper:
+    """An optimizer at work: with its step size, its schedule and its memory."""
+
+    optimizer: Optimizer
+    size: float
+    schedule: Schedule = "constant"
+    horizon: int = 0
+    steps: int = 0
+    memory: dict[str, Any] = field(default_factory=dict)
+
+    def _decay(self) -> float:
+        if self.schedule == "constant":
+            return 1.0
+        if self.schedule == "inverse_sqrt":
+            return 1 / math.sqrt(self.steps + 1)
+        done = min(self.steps / self.horizon, 1)
+        return 1 - done if self.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
+
+    def step(self, gradient: Array) -> Array:
+        """What to subtract from the iterate."""
+        size = self.size * self._decay()
+        self.steps += 1
+        return size * self.optimizer.direction(gradient, self.memory, self.steps)

@@ -1,0 +1,3 @@
+"""Problems whose model is a neural network."""
+
+NAMES: dict[str, str] = {}

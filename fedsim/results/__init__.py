@@ -1,0 +1,1 @@
+"""Result folders: their layout, writing them and reading them."""

@@ -1,0 +1,27 @@
+"""Where things are in a result folder."""
+
+import hashlib
+from pathlib import Path
+from urllib.parse import quote
+
+FORMAT = 1
+SUMMARY = "summary.csv"
+LEDGER = "ledger.json"
+REPORT = "report.html"
+RUNS = "runs"
+RECORD = "run.json"
+HISTORY = "history.csv"
+MODEL = "x.npy"
+CHECKPOINT = "checkpoint.msgpack"
+
+_LONGEST_NAME = 200
+
+
+def run_folder(root: Path, label: str) -> Path:
+    """A label as a folder name: characters that mean something in a path are percent-encoded."""
+    name = quote(label, safe=" =,()+")
+    if name.startswith("."):
+        name = f"%2E{name[1:]}"
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[: _LONGEST_NAME - 17]}~{hashlib.sha256(label.encode()).hexdigest()[:16]}"
+    return root / RUNS / name

@@ -1,0 +1,47 @@
+"""Writing a result folder. Only rank 0 does."""
+
+import csv
+import io
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedsim.core.arrays import Array
+from fedsim.core.files import replacing, write_text
+from fedsim.results import layout
+
+
+def write_json(path: Path, value: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps({"format": layout.FORMAT, **value}, indent=1, default=lambda array: array.tolist()))
+
+
+def write_table(path: Path, rows: list[dict[str, Any]]) -> None:
+    """Numbers in full precision; None as an empty cell."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list({column: None for row in rows for column in row}), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    write_text(path, text.getvalue())
+
+
+def write_run(
+    root: Path, record: dict[str, Any], history: list[dict[str, Any]], x: Array, extra: dict[str, Array]
+) -> None:
+    folder = layout.run_folder(root, record["label"])
+    write_table(folder / layout.HISTORY, history)
+    for name, array in {layout.MODEL: x, **{f"{name}.npy": array for name, array in extra.items()}}.items():
+        with replacing(folder / name) as file:
+            np.save(file, array, allow_pickle=False)
+    # Last, since its status says that the rest is there.
+    write_json(folder / layout.RECORD, record)
+
+
+def write_summary(root: Path, records: list[dict[str, Any]]) -> None:
+    rows = [
+        {**{key: record[key] for key in ("label", "method", "status", "seed")}, **record["grid"], **record["last"]}
+        for record in records
+    ]
+    write_table(root / layout.SUMMARY, rows)

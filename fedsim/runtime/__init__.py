@@ -1,0 +1,1 @@
+"""Real processes and real messages: the MPI transport, links, ledger, round loop and launcher."""

@@ -1,0 +1,69 @@
+"""A run with everything decided: what both sides need for round 0, and no training data."""
+
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
+
+from fedsim.core.arrays import Array
+from fedsim.core.components import checked_options
+from fedsim.core.errors import InputError, located
+from fedsim.core.space import Space
+from fedsim.methods.base import Bound, Method
+from fedsim.methods.output import OutputKind
+from fedsim.methods.settings import rebuild
+from fedsim.problems.base import Optimum, Problem
+from fedsim.runtime.spec import RunSpec, Stop
+
+
+def build_problem(description: dict[str, Any]) -> Problem:
+    options = dict(description)
+    with located("problem"):
+        if not isinstance(name := options.pop("name", None), str):
+            raise InputError('it needs a name, as in name = "logistic"')
+        cls = Problem.find(name)
+        return cls(**checked_options(cls, options))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    spec: RunSpec
+    settings: dict[str, Any]
+    """The method's settings, with every rule made a value."""
+    space: Space
+    x0: Array
+    output: OutputKind
+    constrained: bool
+    optimum: Optimum | None
+    bound: Bound | None
+    constants: dict[str, float]
+    """The problem's constants that the settings were derived from."""
+    data_hash: str
+
+    def method(self) -> Method:
+        return rebuild(self.spec.method, self.settings, self.space)
+
+    def problem(self) -> Problem:
+        return build_problem(self.spec.problem)
+
+    @property
+    def x_star(self) -> Array | None:
+        return self.optimum.x if self.optimum and self.optimum.unique else None
+
+    def as_values(self) -> dict[str, Any]:
+        """The plan as msgpack can hold it."""
+        return _values(self)  # type: ignore[no-any-return]
+
+    @classmethod
+    def from_values(cls, values: dict[str, Any]) -> "Plan":
+        spec, space, optimum, bound = (values[key] for key in ("spec", "space", "optimum", "bound"))
+        parts = {
+            "spec": RunSpec(**{**spec, "stop": Stop(**spec["stop"])}),
+            "space": Space(**{**space, "shapes": tuple(map(tuple, space["shapes"]))}),
+            "optimum": optimum and Optimum(**optimum),
+            "bound": bound and Bound(**bound),
+        }
+        return cls(**{**values, **parts})
+
+
+def _values(node: Any) -> Any:
+    # Unlike `dataclasses.asdict`, this copies no array.
+    return {field.name: _values(getattr(node, field.name)) for field in fields(node)} if is_dataclass(node) else node

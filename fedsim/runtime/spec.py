@@ -1,0 +1,50 @@
+"""One run as a study asks for it: plain values only, so that it travels and is stored as it is."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from fedsim.core.components import Count, NonNegative, Positive, Seed
+
+SAMPLING_KEYS = ("batch", "constraint_batch")
+"""Options of a problem that a run may also give as its own, and that leave the data as it is."""
+MAX_WORKERS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Stop:
+    """The run ends when any of these is met."""
+
+    distance: NonNegative | None = None
+    gap: NonNegative | None = None
+    grad_norm: NonNegative | None = None
+    bytes: Positive | None = None
+    violation: NonNegative = 0.0
+
+    def targets(self) -> dict[str, float]:
+        """The accuracies asked for, by history column."""
+        wanted = {"distance": self.distance, "gap": self.gap, "grad_norm": self.grad_norm}
+        return {column: target for column, target in wanted.items() if target is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSpec:
+    label: str
+    method: str
+    problem: dict[str, Any]
+    """`name`, and the problem's options."""
+    workers: Annotated[int, msgspec.Meta(ge=1, le=MAX_WORKERS)] = 10
+    rounds: Count = 1000
+    seed: Seed = 0
+    evaluate_every: Count | None = None
+    stop: Stop = Stop()
+    checkpoint_seconds: NonNegative = 60.0
+    x0: float | str | None = None
+    output: Literal["last", "mean", "weighted"] | None = None
+    ignore_constraint: bool = False
+
+    options: dict[str, Any] = field(default_factory=dict)
+    """The method's settings."""
+    grid: dict[str, Any] = field(default_factory=dict)
+    """The values that this run takes from the study's lists."""

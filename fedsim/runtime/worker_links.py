@@ -1,0 +1,133 @@
+"""The server's end of the links to all workers. It keeps the run's ledger."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fedsim.compressors.codec import Codec
+from fedsim.compressors.entries import Entries
+from fedsim.core.arrays import Array, Mask
+from fedsim.core.errors import ProtocolError
+from fedsim.core.randomness import Draws, Purpose
+from fedsim.core.space import Space
+from fedsim.runtime.ledger import Ledger
+from fedsim.runtime.protocol import BLOCK_ENTRIES, SERVER, Cohort, LinkEnd, Verdict
+from fedsim.runtime.transport import EMPTY, Kind, Transport
+from fedsim.wire import scalars
+from fedsim.wire.frames import Frames, frame_bytes
+
+
+class FleetLinks(LinkEnd):
+    """`fedsim.links.WorkerLinks` over MPI."""
+
+    def __init__(self, transport: Transport, cohorts: list[Cohort], seed: int, space: Space) -> None:
+        super().__init__(transport, seed, space, np.arange(space.workers))
+        self.cohorts = cohorts
+        self.ledger = Ledger.empty(space.workers)
+        self._everyone = [(cohort.rank, self.workers[cohort.start : cohort.stop]) for cohort in cohorts]
+        # The last broadcast waits here until it is known whether the round's verdict can ride on it.
+        self._held: tuple[list[int], Array, Kind, int] | None = None
+
+    def _taking_part(self, where: Mask | None) -> list[tuple[int, Array]]:
+        if where is None:
+            return self._everyone
+        chosen = ((rank, members[where[members]]) for rank, members in self._everyone)
+        return [(rank, members) for rank, members in chosen if members.size]
+
+    def _release(self, verdict: int = Verdict.NONE) -> list[int]:
+        if self._held is None:
+            return []
+        (ranks, buffer, kind, serial), self._held = self._held, None
+        for rank in ranks:
+            self.transport.send(rank, buffer, self.booked_as or "downlink", kind, serial, verdict)
+        return ranks
+
+    def announce(self, verdict: Verdict) -> None:
+        serial = self.next_exchange()
+        told = self._release(verdict)
+        if len(told) < len(self.cohorts):
+            for rank in {cohort.rank for cohort in self.cohorts}.difference(told):
+                self.transport.send(rank, EMPTY, "control", Kind.VERDICT, serial, verdict)
+
+    def _arrivals(self, kind: Kind, where: Mask | None) -> Iterator[tuple[Array, Array]]:
+        serial = self.next_exchange()
+        for rank, senders in self._taking_part(where):
+            self._release()
+            message = self.transport.receive(rank)
+            self.expect(message, kind, serial, f"rank {rank}")
+            yield senders, message.buffer
+
+    def _vectors(self, codec: Codec, where: Mask | None) -> Iterator[tuple[Draws, Entries]]:
+        for senders, buffer in self._arrivals(Kind.VECTORS, where):
+            frames = Frames(buffer, senders.size)
+            index_bits, nominal_bits = 0, 0
+            for part, form in codec.stretches(senders, BLOCK_ENTRIES):
+                draws = self.exchange_draws(Purpose.UPLINK, senders[part])
+                entries = form.decode(frames.reader(part), draws)
+                yield draws, entries
+                index_bits += entries.index_bits
+                nominal_bits += round(form.nominal_bits) * draws.workers.size
+            traffic = self.ledger.charge("uplink", senders, frames.sizes, nominal_bits)
+            traffic.index_bits += index_bits
+            traffic.framing_bytes += buffer.size - frames.payload_bytes
+
+    def sum(self, codec: Codec, where: Mask | None = None, weights: Array | None = None) -> Array:
+        total = np.zeros(codec.space.size, codec.space.dtype)
+        for draws, entries in self._vectors(codec, where):
+            entries.add_to(total, None if weights is None else weights[draws.workers])
+        return total
+
+    def sum_and_compressed(self, codec: Codec, then: Codec, where: Mask | None = None) -> tuple[Array, Array]:
+        total, compressed = np.zeros((2, codec.space.size), codec.space.dtype)
+        for draws, entries in self._vectors(codec, where):
+            entries.add_to(total)
+            rows = entries.dense(codec.space.size)
+            for part, form in then.stretches(draws.workers, BLOCK_ENTRIES):
+                form.encode(rows[part], draws.of(draws.workers[part]).child(6))[1].add_to(compressed)
+        return total, compressed
+
+    def scalars(self, where: Mask | None = None) -> Array:
+        values = np.zeros(self.n)
+        for senders, buffer in self._arrivals(Kind.SCALARS, where):
+            values[senders] = scalars.unpack_floats(buffer, senders.size, self.space.dtype)
+            size = np.array([buffer.size // senders.size])
+            traffic = self.ledger.charge("uplink", senders, size, 32 * senders.size)
+            traffic.scalar_bytes += buffer.size - senders.size
+            traffic.framing_bytes += senders.size
+        return values
+
+    def mean(self, codec: Codec | None = None, where: Mask | None = None) -> Array:
+        total = self.scalars(where).sum() if codec is None else self.sum(codec, where)
+        total /= self.n if where is None else max(1, int(np.count_nonzero(where)))
+        return total
+
+    def _broadcast(self, buffer: Array, kind: Kind, serial: int, where: Mask | None, nominal_bits: int) -> int:
+        """Returns the number of receivers."""
+        receivers = self.workers if where is None else self.workers[where]
+        if receivers.size:
+            self._release()
+            self._held = ([rank for rank, _ in self._taking_part(where)], buffer, kind, serial)
+            self.ledger.charge("downlink", receivers, np.array([buffer.size]), nominal_bits * receivers.size)
+        return receivers.size
+
+    def send(self, vector: Array, codec: Codec, where: Mask | None = None) -> Array:
+        if vector.shape != (codec.space.size,):
+            raise ProtocolError(f"a broadcast needs one vector of {codec.space.size}, not shape {vector.shape}")
+        serial, form = self.next_exchange(), codec.forms[0]
+        draws = self.exchange_draws(Purpose.DOWNLINK, SERVER)
+        buffer, entries = form.encode(vector[None], draws, self.memory(form, SERVER, SERVER[0]))
+        count = self._broadcast(buffer, Kind.VECTORS, serial, where, round(form.nominal_bits))
+        self.ledger.downlink.index_bits += count * entries.index_bits
+        self.ledger.downlink.framing_bytes += count * frame_bytes(buffer)
+        return entries.dense(vector.size)[0]  # type: ignore[no-any-return]
+
+    def send_scalar(self, value: float) -> float:
+        buffer = scalars.pack_floats(np.array([value]), self.space.dtype)
+        self._broadcast(buffer, Kind.SCALARS, self.next_exchange(), None, 32)
+        self.ledger.downlink.scalar_bytes += self.n * (buffer.size - 1)
+        self.ledger.downlink.framing_bytes += self.n
+        return float(scalars.unpack_floats(buffer, 1, self.space.dtype)[0])
+
+    def send_flag(self, flag: bool | Array) -> None:
+        self._broadcast(scalars.pack_flag(bool(flag)), Kind.FLAG, self.next_exchange(), None, 1)
+        self.ledger.downlink.scalar_bytes += self.n

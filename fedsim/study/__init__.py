@@ -1,0 +1,1 @@
+"""Studies: their files, their grids, and carrying them out."""

@@ -1,0 +1,57 @@
+"""Reading a study: a TOML file, a bundled study or a dict, with the flags' overrides."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fedsim.core.errors import InputError, unknown
+
+BUNDLED = Path(__file__).with_name("bundled")
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    folder: str
+    """What the study's paths are relative to."""
+    table: dict[str, Any]
+    overrides: dict[str, Any]
+    """By dotted key. They beat the table, a run's own keys included."""
+
+
+def bundled_studies() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUNDLED.glob("*.toml"))}
+
+
+def _override(flag: str) -> tuple[str, Any]:
+    key, equals, text = (part.strip() for part in flag.partition("="))
+    if not (key and equals):
+        raise InputError(f"--set needs KEY=VALUE, got '{flag}'")
+    try:
+        return key, tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        # A path typed at the prompt means what the shell would take it to mean.
+        is_path = key.endswith("data") and Path(text).is_file()
+        return key, str(Path(text).absolute()) if is_path else text
+
+
+def read_study(source: Source, flags: Iterable[str] = ()) -> Study:
+    overrides = dict(map(_override, flags))
+    if isinstance(source, Mapping):
+        return Study("study", str(Path.cwd()), dict(source), overrides)
+    path = Path(source)
+    folder = path.absolute().parent
+    if not path.is_file():
+        if path.suffix or len(path.parts) > 1:
+            raise InputError(f"there is no study file {path}")
+        if str(source) not in bundled_studies():
+            raise unknown("study", str(source), bundled_studies())
+        path = bundled_studies()[str(source)]
+    try:
+        return Study(path.stem, str(folder), tomllib.loads(path.read_text("utf-8-sig")), overrides)
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
+        raise InputError(f"cannot read {path} as TOML: {error}") from None

@@ -1,0 +1,25 @@
+"""Checking a study's runs against the invariants, in one launch."""
+
+from tempfile import TemporaryDirectory
+
+from fedsim.runtime.events import Event
+from fedsim.study.files import Source, read_study
+from fedsim.study.request import Request, submit
+
+WORKERS = 5
+
+
+def violations(study: Source) -> dict[str, list[str]]:
+    """For each run of a short study, by label: how its iterates or bytes depend on what they must not.
+
+    Each run is repeated with five workers on 2, 3 and 6 ranks, resumed on 4, and evaluated less often.
+    """
+    found = {}
+
+    def listen(event: Event) -> None:
+        if event["event"] == "checked":
+            found[event["label"]] = event["violations"]
+
+    with TemporaryDirectory() as out:
+        submit(Request(read_study(study, [f"workers={WORKERS}"]), out, task="conform"), WORKERS + 1, listen)
+    return found

@@ -1,0 +1,1 @@
+"""Bits, index codes and frames: how values become the bytes of a message."""

@@ -1,0 +1,51 @@
+"""Run under mpiexec with --with-mpi, at any size from 2."""
+
+import numpy as np
+import pytest
+
+from fedsim.core.errors import ProtocolError
+
+pytestmark = pytest.mark.mpi(min_size=2)
+
+
+@pytest.fixture
+def transport():
+    from mpi4py import MPI
+
+    from fedsim.runtime.transport import Transport
+
+    transport = Transport(MPI.COMM_WORLD.Dup())
+    yield transport
+    transport.flush()
+
+
+def ring(transport):
+    return (transport.rank + 1) % transport.size, (transport.rank - 1) % transport.size
+
+
+@pytest.mark.parametrize("size", [0, 1, 5000, 3_000_000])
+def test_bytes_arrive_whole_and_are_counted(transport, size):
+    from fedsim.runtime.transport import Kind
+
+    following, previous = ring(transport)
+    transport.send(following, np.random.default_rng(transport.rank).bytes(size), "uplink", Kind.VECTORS, 77, 3)
+    message = transport.receive(previous)
+    assert message[:3] == (Kind.VECTORS, 3, 77)
+    assert message.buffer.tobytes() == np.random.default_rng(previous).bytes(size)
+    assert sum(transport.sent_bytes.values()) == transport.sent_bytes["uplink"] == size
+
+
+def test_long_messages_go_in_pieces(transport, monkeypatch):
+    monkeypatch.setattr("fedsim.runtime.transport.PIECE_BYTES", 1000)
+    following, previous = ring(transport)
+    transport.send_value(following, {"x": np.arange(999.0) + transport.rank}, "control")
+    np.testing.assert_array_equal(transport.receive_value(previous)["x"], np.arange(999.0) + previous)
+
+
+def test_two_ranks_that_wait_for_each_other_find_out(transport):
+    if transport.rank == 0:
+        with pytest.raises(ProtocolError, match="each waiting"):
+            transport.receive(1)
+        transport.send_value(1, None, "control")
+    elif transport.rank == 1:
+        transport.receive(0, may_stall=True)

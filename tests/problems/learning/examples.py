@@ -1,0 +1,5 @@
+"""Neural problems for the invariants, as runs."""
+
+
+def runs(folder):
+    return []
