@@ -1,5 +1,6 @@
 """What a problem is, on each of its three sides: preparation, the workers and the server."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ class Instance(ABC):
     space: Space
     constrained: bool = False
     data_hash: str = ""
+    work: float = math.inf
+    """About how many nanoseconds all workers' gradients take together. It only guides the use of ranks."""
 
     def start(self) -> Array:
         """x⁰, unless the study gives one."""

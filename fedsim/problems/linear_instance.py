@@ -100,6 +100,7 @@ class LinearInstance(Instance):
         self.l2 = l2
         self.space = Space(size, "float64", workers)
         self.constrained = budget is not None
+        self.work = dataset.features.size
         self.data_hash = dataset.digest()
 
     def shard(self, workers: range) -> dict[str, Any]:

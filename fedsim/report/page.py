@@ -52,6 +52,8 @@ def write_report(folders: list[Path], out: Path) -> Path:
             problems.setdefault(json.dumps(run.record["problem"]), []).append(run)
     environment = jinja2.Environment(loader=jinja2.PackageLoader("fedsim.report", "."), autoescape=True)
     sections = [{"runs": runs, "chart": _chart(runs)} for runs in problems.values()]
-    page = environment.get_template("page.jinja").render(sections=sections, vega=vl_convert.javascript_bundle(None))
+    page = environment.get_template("page.jinja").render(
+        sections=sections, vega=vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
+    )
     write_text(out / layout.REPORT, page)
     return out / layout.REPORT

@@ -9,7 +9,7 @@ from fedsim.core.arrays import Array
 from fedsim.core.randomness import Draws
 from fedsim.core.sums import add_rows
 from fedsim.problems.base import Oracle
-from fedsim.runtime.protocol import Cohort
+from fedsim.runtime.protocol import BLOCK_ENTRIES, Cohort
 from fedsim.runtime.transport import Kind, Transport
 
 Measures = dict[str, Array]
@@ -24,10 +24,12 @@ def measure_fleet(
         transport.send(cohort.rank, request, "evaluation", Kind.VALUE)
     replies, gradient = [], None
     for cohort in cohorts:
-        # The sum visits the cohorts in turn, which keeps it in worker order without sending n gradients.
-        transport.send_value(cohort.rank, gradient, "evaluation")
-        *measures, gradient = transport.receive_value(cohort.rank)
+        *measures, blocks = transport.receive_value(cohort.rank)
         replies.append(measures)
+        for _ in range(blocks):
+            rows = transport.receive_value(cohort.rank)
+            gradient = np.zeros(rows.shape[1], rows.dtype) if gradient is None else gradient
+            add_rows(gradient, rows)
     *at_points, of_state = (
         {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         for parts in zip(*replies, strict=True)
@@ -39,8 +41,11 @@ def measure_cohort(transport: Transport, server: int, oracle: Oracle, draws: Dra
     points = transport.receive_value(server)
     measures: list[Any] = [oracle.measure(x, draws) for x in points]
     gradients = oracle.measure_gradient(points[0])
-    total = transport.receive_value(server)
+    blocks = []
     if gradients is not None:
-        total = np.zeros(gradients.shape[1], gradients.dtype) if total is None else total
-        add_rows(total, gradients)
-    transport.send_value(server, [*measures, of_state, total], "evaluation")
+        step = max(1, BLOCK_ENTRIES // gradients.shape[1])
+        blocks = [gradients[start : start + step] for start in range(0, len(gradients), step)]
+    transport.send_value(server, [*measures, of_state, len(blocks)], "evaluation")
+    for rows in blocks:
+        transport.send_value(server, rows, "evaluation")
+        transport.flush()

@@ -87,9 +87,9 @@ class LinkEnd:
         self._exchange += 1
         return (self.round * 101 + self._coin * 1009 + self._exchange) % SERIALS
 
-    def expect(self, message: Message, kind: Kind, serial: int, sender: str) -> None:
+    def expect(self, message: Message, kind: Kind, serial: int, rank: int) -> None:
         if message.kind != kind:
             expected, got = kind.name.lower(), Kind(message.kind).name.lower()
-            raise ProtocolError(f"exchange {self._exchange} should bring {expected}, but {sender} sent {got}")
+            raise ProtocolError(f"exchange {self._exchange} should bring {expected}, but rank {rank} sent {got}")
         if message.serial != serial:
-            raise ProtocolError(f"at exchange {self._exchange}, {sender} had made other exchanges or coin tosses")
+            raise ProtocolError(f"at exchange {self._exchange}, rank {rank} had made other exchanges or coin tosses")

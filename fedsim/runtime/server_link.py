@@ -63,7 +63,7 @@ class CohortLink(LinkEnd):
     def _receive(self, kind: Kind, serial: int) -> Array:
         self._check_round_goes_on()
         message = self.transport.receive(self._server, may_stall=True)
-        self.expect(message, kind, serial, "the server")
+        self.expect(message, kind, serial, self._server)
         self._verdict = message.verdict
         return message.buffer
 

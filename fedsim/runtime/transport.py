@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
@@ -20,8 +21,8 @@ PIECE_BYTES = 1 << 30
 """Longer messages go in pieces, since Open MPI refuses 2 GiB."""
 EMPTY = np.empty(0, np.uint8)
 
-_YIELD_SECONDS = 0.002
-_LONGEST_SLEEP = 0.005
+_YIELDS = 2000
+_LONGEST_SLEEP = 0.02
 _STALL_SECONDS = 1.0
 
 
@@ -51,12 +52,14 @@ class Message(NamedTuple):
 
 def _wait(poll: Callable[[], Result | None], on_stall: Callable[[], None] | None = None) -> Result:
     """Never block inside MPI: it spins against the ranks that have work, and holds up signal handlers."""
+    for _ in range(_YIELDS):
+        # Twice, since a probe looks before it makes progress, and a needless yield costs a turn of all ranks.
+        if result := poll() or poll():
+            return result
+        os.sched_yield()
     start = time.monotonic()
-    while not (result := poll()):
+    while not (result := poll() or poll()):
         waited = time.monotonic() - start
-        if waited < _YIELD_SECONDS:
-            os.sched_yield()
-            continue
         time.sleep(min(waited / 32, _LONGEST_SLEEP))
         if on_stall and waited > _STALL_SECONDS:
             on_stall()
@@ -74,6 +77,8 @@ class Transport:
         self._received = [0] * self.size
         self._sending: list[MPI.Request] = []
         self._status = MPI.Status()
+        self._probes = [partial(self._comm.Improbe, peer, MPI.ANY_TAG, self._status) for peer in range(self.size)]
+        self._stall_reports = [partial(self._report_stall, peer) for peer in range(self.size)]
 
     def _post(self, peer: int, tag: int, buffer: Any, purpose: str) -> None:
         self.sent_bytes[purpose] += len(buffer)
@@ -95,13 +100,12 @@ class Transport:
         _wait(lambda: MPI.Request.Testall(self._sending))
         self._sending.clear()
 
+    def _report_stall(self, peer: int) -> None:
+        self._post(peer, self._received[peer] % SERIALS << 6 | Kind.STALLED, EMPTY, "control")
+
     def _next(self, peer: int, may_stall: bool) -> tuple[int, Array]:
-        comm, status = self._comm, self._status
-
-        def report_stall() -> None:
-            self._post(peer, self._received[peer] % SERIALS << 6 | Kind.STALLED, EMPTY, "control")
-
-        matched = _wait(lambda: comm.Improbe(peer, MPI.ANY_TAG, status), report_stall if may_stall else None)
+        status = self._status
+        matched = _wait(self._probes[peer], self._stall_reports[peer] if may_stall else None)
         buffer = np.empty(status.Get_count(), np.uint8)
         request = matched.Irecv((buffer, MPI.BYTE))
         if not request.Test():

@@ -16,6 +16,8 @@ from fedsim.runtime.transport import EMPTY, Kind, Transport
 from fedsim.wire import scalars
 from fedsim.wire.frames import Frames, frame_bytes
 
+_JOIN_BYTES = 1 << 14
+
 
 class FleetLinks(LinkEnd):
     """`fedsim.links.WorkerLinks` over MPI."""
@@ -50,12 +52,21 @@ class FleetLinks(LinkEnd):
                 self.transport.send(rank, EMPTY, "control", Kind.VERDICT, serial, verdict)
 
     def _arrivals(self, kind: Kind, where: Mask | None) -> Iterator[tuple[Array, Array]]:
-        serial = self.next_exchange()
-        for rank, senders in self._taking_part(where):
+        """The senders and their messages, in worker order. Short buffers are joined, to be decoded in one go."""
+        serial, cohorts = self.next_exchange(), self._taking_part(where)
+        if cohorts:
             self._release()
+        waiting: list[tuple[Array, Array]] = []
+        waiting_bytes = 0
+        for rank, senders in cohorts:
             message = self.transport.receive(rank)
-            self.expect(message, kind, serial, f"rank {rank}")
-            yield senders, message.buffer
+            self.expect(message, kind, serial, rank)
+            waiting.append((senders, message.buffer))
+            waiting_bytes += message.buffer.size
+            if waiting_bytes >= _JOIN_BYTES or rank == cohorts[-1][0]:
+                senders, buffer = waiting[0] if len(waiting) == 1 else map(np.concatenate, zip(*waiting, strict=True))
+                yield senders, buffer
+                waiting, waiting_bytes = [], 0
 
     def _vectors(self, codec: Codec, where: Mask | None) -> Iterator[tuple[Draws, Entries]]:
         for senders, buffer in self._arrivals(Kind.VECTORS, where):

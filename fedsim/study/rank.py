@@ -24,6 +24,7 @@ def carry_out(request: Request, listener: events.Listener) -> JobReport | None:
     """Rank 0 gets the report, and the other ranks None."""
 
     def lead(session: Session) -> None:
+        session.spare_rank = request.spare_rank
         module, _, name = TASKS[request.task].partition(":")
         getattr(import_module(module), name)(session, request, listener)
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -24,6 +24,8 @@ class Request:
     overwrite: bool = False
     task: str = "run"
     """A key of `fedsim.study.rank.TASKS`."""
+    spare_rank: bool = False
+    """Whether fedsim chose the number of ranks, and chose one more than there are cores."""
 
 
 def _most_workers(study: Study) -> int:
@@ -66,7 +68,10 @@ def submit(request: Request, ranks: int | None, listener: Listener) -> int | Non
     if (size := launcher.launcher_size()) is None:
         if ranks is not None and not 2 <= ranks <= MAX_RANKS:
             raise InputError(f"ranks counts the server too, so it is from 2 to {MAX_RANKS}, not {ranks}")
-        return _launch(request, ranks or launcher.default_ranks(_most_workers(request.study)), listener)
+        if ranks is None:
+            ranks = launcher.default_ranks(_most_workers(request.study))
+            request = replace(request, spare_rank=ranks > max(2, launcher.cores()))
+        return _launch(request, ranks, listener)
     if ranks not in (None, size):
         raise InputError(f"the launcher started {size} ranks, so leave out --ranks {ranks}")
     os.environ.update(launcher.ONE_THREAD)
