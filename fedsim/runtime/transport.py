@@ -1,11 +1,8 @@
 """The one module that calls MPI: point-to-point byte messages, each counted as it is handed over."""
 
-import os
-import time
-from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from mpi4py import MPI
@@ -13,17 +10,12 @@ from mpi4py import MPI
 from fedsim.core import packing
 from fedsim.core.arrays import Array
 from fedsim.core.errors import ProtocolError
-
-Result = TypeVar("Result")
+from fedsim.runtime.waiting import Waiter
 
 PURPOSES = ("uplink", "downlink", "evaluation", "control", "checkpoint", "discarded")
 PIECE_BYTES = 1 << 30
 """Longer messages go in pieces, since Open MPI refuses 2 GiB."""
 EMPTY = np.empty(0, np.uint8)
-
-_YIELDS = 2000
-_LONGEST_SLEEP = 0.02
-_STALL_SECONDS = 1.0
 
 
 class Kind(IntEnum):
@@ -50,23 +42,6 @@ class Message(NamedTuple):
     buffer: Array
 
 
-def _wait(poll: Callable[[], Result | None], on_stall: Callable[[], None] | None = None) -> Result:
-    """Never block inside MPI: it spins against the ranks that have work, and holds up signal handlers."""
-    for _ in range(_YIELDS):
-        # Twice, since a probe looks before it makes progress, and a needless yield costs a turn of all ranks.
-        if result := poll() or poll():
-            return result
-        os.sched_yield()
-    start = time.monotonic()
-    while not (result := poll() or poll()):
-        waited = time.monotonic() - start
-        time.sleep(min(waited / 32, _LONGEST_SLEEP))
-        if on_stall and waited > _STALL_SECONDS:
-            on_stall()
-            on_stall = None
-    return result
-
-
 class Transport:
     def __init__(self, communicator: MPI.Comm | None = None) -> None:
         self._comm = communicator or MPI.COMM_WORLD
@@ -76,6 +51,7 @@ class Transport:
         self._sent = [0] * self.size
         self._received = [0] * self.size
         self._sending: list[MPI.Request] = []
+        self._wait = Waiter().wait
         self._status = MPI.Status()
         self._probes = [partial(self._comm.Improbe, peer, MPI.ANY_TAG, self._status) for peer in range(self.size)]
         self._stall_reports = [partial(self._report_stall, peer) for peer in range(self.size)]
@@ -97,7 +73,7 @@ class Transport:
 
     def flush(self) -> None:
         """Wait until MPI is done with every buffer."""
-        _wait(lambda: MPI.Request.Testall(self._sending))
+        self._wait(lambda: MPI.Request.Testall(self._sending))
         self._sending.clear()
 
     def _report_stall(self, peer: int) -> None:
@@ -105,11 +81,11 @@ class Transport:
 
     def _next(self, peer: int, may_stall: bool) -> tuple[int, Array]:
         status = self._status
-        matched = _wait(self._probes[peer], self._stall_reports[peer] if may_stall else None)
+        matched = self._wait(self._probes[peer], self._stall_reports[peer] if may_stall else None)
         buffer = np.empty(status.Get_count(), np.uint8)
         request = matched.Irecv((buffer, MPI.BYTE))
         if not request.Test():
-            _wait(request.Test)
+            self._wait(request.Test)
         if self._sending and MPI.Request.Testall(self._sending):
             self._sending.clear()
         return status.Get_tag(), buffer

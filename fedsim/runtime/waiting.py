@@ -1,0 +1,45 @@
+"""Waiting for MPI. Blocking inside it would spin against the ranks that have work, and hold up signal handlers."""
+
+import os
+from collections.abc import Callable
+from time import monotonic, sleep
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+_YIELD_SECONDS = 0.003
+_TIME_SLICE = 0.001
+"""A yield that lasts this long gave the core to a process that keeps it."""
+_LONGEST_SLEEP = 0.02
+_LONGEST_CROWDED = 0.5
+_STALL_SECONDS = 1.0
+
+
+class Waiter:
+    """Yielding is the quickest way on a quiet machine. On a busy one each yield costs a time slice, so it sleeps."""
+
+    def __init__(self) -> None:
+        self._sleep_until = 0.0
+        self._lost_seconds = 0.0
+
+    def wait(self, poll: Callable[[], Result | None], on_stall: Callable[[], None] | None = None) -> Result:
+        start = now = monotonic()
+        # Twice, since a probe looks before it makes progress, and a needless yield costs a turn of all ranks.
+        while not (result := poll() or poll()):
+            waited, before = now - start, now
+            if waited < _YIELD_SECONDS and now > self._sleep_until:
+                os.sched_yield()
+                now = monotonic()
+                if now - before < _TIME_SLICE:
+                    self._lost_seconds *= 0.9
+                else:
+                    self._lost_seconds += now - before
+                    if self._lost_seconds > 2 * (now - before):
+                        self._sleep_until = now + min(10 * self._lost_seconds, _LONGEST_CROWDED)
+                continue
+            sleep(min(waited / 32, _LONGEST_SLEEP))
+            now = monotonic()
+            if on_stall and waited > _STALL_SECONDS:
+                on_stall()
+                on_stall = None
+        return result
