@@ -16,7 +16,11 @@ from fedsim.runtime.session import Session
 from fedsim.study.files import Study
 from fedsim.study.request import Request
 
-TASKS = {"run": "fedsim.study.execution:run_study", "conform": "fedsim.study.conformance:check_study"}
+TASKS = {
+    "run": "fedsim.study.execution:run_study",
+    "tune": "fedsim.study.tuning:tune_study",
+    "conform": "fedsim.study.conformance:check_study",
+}
 """What rank 0 can be asked to do. Each takes (session, request, listener), and only rank 0 imports it."""
 
 

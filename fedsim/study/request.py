@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -24,6 +24,8 @@ class Request:
     overwrite: bool = False
     task: str = "run"
     """A key of `fedsim.study.rank.TASKS`."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """The task's own, as JSON can hold them."""
     spare_rank: bool = False
     """Whether fedsim chose the number of ranks, and chose one more than there are cores."""
 
