@@ -52,6 +52,18 @@ def report(
     print(f"Report: {write_report(folders, out or folders[0])}")
 
 
+@app.command("list")
+def list_names() -> None:
+    """List the methods, compressors, problems, data sets and bundled studies."""
+    from fedsim.study.catalogue import catalogue
+
+    for heading, entries in catalogue().items():
+        print(heading)
+        for name, description in entries.items():
+            print(f"  {name:23} {description}")
+        print()
+
+
 def main() -> None:
     try:
         app()

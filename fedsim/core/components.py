@@ -9,7 +9,7 @@ from functools import cache, partial
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import ModuleType, UnionType
+from types import ModuleType, NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 import msgspec
@@ -121,10 +121,12 @@ def checked(key: str, value: Any, hint: Any) -> Any:
                     return choice.create(value)
                 if dataclasses.is_dataclass(choice) and isinstance(value, Mapping):
                     return choice(**checked_options(choice, value))
-        if typing.get_origin(hint) is typing.Literal and value not in typing.get_args(hint):
-            raise unknown("value", str(value), map(str, typing.get_args(hint)))
+        if typing.get_origin(choices[0]) is typing.Literal and set(choices[1:]) <= {NoneType}:
+            words = typing.get_args(choices[0])
+            if value is not None and value not in words:
+                raise unknown("value", str(value), map(str, words))
         try:
-            wrapped = listed(value)
+            wrapped = None if str in choices else listed(value)
             result = msgspec.convert(wrapped.items if wrapped else value, hint, strict=False)
         except msgspec.ValidationError as error:
             raise InputError(f"{value!r} is not allowed. {error}.") from None

@@ -28,8 +28,10 @@ class LaunchError(RuntimeError):
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that does not exist, with the nearest one that does."""
     choices = sorted(known)
-    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
-    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices) or 'none'}."
+    likeness = {choice: difflib.SequenceMatcher(None, choice.lower(), name.lower()).ratio() for choice in choices}
+    best = max([0.6, *likeness.values()])
+    nearest = " or ".join(f"'{choice}'" for choice in choices if likeness[choice] == best)
+    hint = f"Did you mean {nearest}?" if nearest else f"Choose from: {', '.join(choices) or 'none'}."
     return InputError(f"unknown {kind} '{name}'. {hint}")
 
 

@@ -39,10 +39,21 @@ def _override(flag: str) -> tuple[str, Any]:
         return key, str(Path(text).absolute()) if is_path else text
 
 
+def _plain(value: Any) -> Any:
+    """A study built in Python, with the types that TOML has."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def read_study(source: Source, flags: Iterable[str] = ()) -> Study:
     overrides = dict(map(_override, flags))
     if isinstance(source, Mapping):
-        return Study("study", str(Path.cwd()), dict(source), overrides)
+        return Study("study", str(Path.cwd()), _plain(source), overrides)
     path = Path(source)
     folder = path.absolute().parent
     if not path.is_file():

@@ -1,6 +1,5 @@
 """From a study to its runs."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -48,6 +47,8 @@ def _spec(settings: dict[str, Any], grid: dict[str, Any], optional: set[str], kn
             grid = {name: choice for name, choice in grid.items() if name.partition(".")[0] != key}
         else:
             raise unknown("key", key, [*_RUN_KEYS, *own_keys, *SAMPLING_KEYS, *(["run"] if key in optional else [])])
+    if values["problem"].get("seed") == "seed":
+        values["problem"]["seed"] = values.get("seed", RunSpec.seed)
     name = str(settings.get("label", settings["method"].rpartition(":")[2]))
     if not name.strip():
         raise InputError("label is empty")
@@ -77,26 +78,28 @@ def expand_runs(study: Study) -> list[RunSpec]:
     methods = {method for _, settings, _, _ in points if isinstance(method := settings.get("method"), str)}
     known = {key for method in methods for key in option_fields(Method.find(method))}
     specs: dict[tuple[int, str], RunSpec] = {}
+    labelled = set()
     for number, settings, grid, optional in points:
         with located(f"run {number}"):
             spec = _spec(settings, grid, optional, known)
         specs[number, spec.label] = spec
-    return _told_apart(specs)
+        if "label" in settings:
+            labelled.add(number)
+    return _told_apart(specs, labelled)
 
 
-def _told_apart(specs: dict[tuple[int, str], RunSpec]) -> list[RunSpec]:
-    """Runs without a label of their own that share a method are numbered: diana, diana-2, …"""
-    seen: Counter[str] = Counter()
-    result = []
-    for spec in specs.values():
+def _told_apart(specs: dict[tuple[int, str], RunSpec], labelled: set[int]) -> list[RunSpec]:
+    """Tables without a label that share a method are numbered: diana, diana-2, …"""
+    tables: dict[str, list[int]] = {}
+    by_folder: dict[str, RunSpec] = {}
+    for (number, label), spec in specs.items():
+        name, comma, choices = label.partition(",")
+        if number not in (sharing := tables.setdefault(name, [])):
+            sharing.append(number)
+        clashes = any((other, label) in specs for other in sharing if other != number)
+        if clashes and number not in labelled:
+            spec = replace(spec, label=f"{name}-{sharing.index(number) + 1}{comma}{choices}")
         # Folder names ignore case on some file systems.
-        seen[spec.label.casefold()] += 1
-        if (count := seen[spec.label.casefold()]) > 1:
-            name, comma, choices = spec.label.partition(",")
-            if name != spec.method.rpartition(":")[2]:
-                raise InputError(f"two runs have the label '{spec.label}'")
-            spec = replace(spec, label=f"{name}-{count}{comma}{choices}")
-        result.append(spec)
-    if len({spec.label.casefold() for spec in result}) < len(result):
-        raise InputError("two runs have the same label. Give each its own.")
-    return result
+        if by_folder.setdefault(spec.label.casefold(), spec) is not spec:
+            raise InputError(f"two runs have the label '{spec.label}'. Give each its own.")
+    return list(by_folder.values())

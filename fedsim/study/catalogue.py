@@ -1,0 +1,32 @@
+"""Everything that a study can name, with a line on each."""
+
+import inspect
+
+from fedsim.compressors.base import Compressor
+from fedsim.core.components import Component
+from fedsim.data.partitions import Partition
+from fedsim.data.sources import BUNDLED
+from fedsim.methods.base import Method
+from fedsim.methods.optimizers import Optimizer
+from fedsim.problems.base import Problem
+from fedsim.study.files import bundled_studies
+
+
+def _first_line(text: str | None) -> str:
+    return (text or "").partition("\n")[0].lstrip("# ")
+
+
+def _family(base: type[Component]) -> dict[str, str]:
+    return {name: _first_line(inspect.getdoc(base.find(name))) for name in base.names}
+
+
+def catalogue() -> dict[str, dict[str, str]]:
+    return {
+        "Methods": _family(Method),
+        "Optimizers": _family(Optimizer),
+        "Compressors": _family(Compressor),
+        "Problems": _family(Problem),
+        "Partitions": _family(Partition),
+        "Data sets": BUNDLED,
+        "Bundled studies": {name: _first_line(path.read_text("utf-8")) for name, path in bundled_studies().items()},
+    }

@@ -1,0 +1,105 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fedsim.core.errors import InputError
+from fedsim.study.files import read_study
+from fedsim.study.runs import expand_runs
+
+PROBLEM = {"name": "logistic", "data": "rows", "l2": 0.5}
+
+
+def runs(*tables, flags=(), **top):
+    study = read_study({"problem": PROBLEM, **top, "run": list(tables)}, flags)
+    return {spec.label: spec for spec in expand_runs(study)}
+
+
+def test_lists_make_a_labelled_grid():
+    specs = runs({"method": "safe_ef", "uplink": "top_k(ratio=[0.01, 0.1], values=float64)", "step": [0.1, 1.0]})
+    assert list(specs) == [f"safe_ef,uplink.ratio={ratio},step={step}" for ratio in (0.01, 0.1) for step in (0.1, 1.0)]
+    last = specs["safe_ef,uplink.ratio=0.1,step=1.0"]
+    assert last.options == {"uplink": "top_k(ratio=0.1, values=float64)", "step": 1.0}
+    assert last.grid == {"uplink.ratio": 0.1, "step": 1.0}
+
+
+def test_a_choice_may_hold_a_list():
+    specs = runs({"method": "diana", "uplink": ["float32", "rand_k(k=[1, 2])"]})
+    assert [spec.options["uplink"] for spec in specs.values()] == ["float32", "rand_k(k=1)", "rand_k(k=2)"]
+
+
+def test_per_worker_and_vector_are_single_values():
+    specs = runs({"method": "diana", "uplink": "per_worker([float32, float64])", "x0": "vector([1, 2])"})
+    assert list(specs) == ["diana"]
+
+
+def test_flags_beat_runs_and_runs_beat_the_top():
+    own = {"method": "gd", "rounds": 5, "seed": 1, "problem": {"l2": 0.1}}
+    spec = runs(own, rounds=9, seed=2, workers=3, flags=["seed=7", "uplink=float64", "stop.gap = 1e-3"])["gd"]
+    assert (spec.rounds, spec.seed, spec.workers, spec.stop.gap) == (5, 7, 3, 1e-3)
+    assert spec.problem == {**PROBLEM, "l2": 0.1}
+    assert spec.options == {"uplink": "float64"}
+
+
+def test_a_shared_key_goes_to_the_methods_that_have_it():
+    specs = runs({"method": "gd"}, {"method": "safe_ef"}, threshold=[0, 1])
+    assert list(specs) == ["gd", "safe_ef,threshold=0", "safe_ef,threshold=1"]
+
+
+def test_the_problem_may_follow_the_seed():
+    specs = runs({"method": "gd", "problem": {"seed": "seed"}}, seed=[4, 5])
+    assert [(spec.seed, spec.problem["seed"]) for spec in specs.values()] == [(4, 4), (5, 5)]
+
+
+def test_unlabelled_runs_of_one_method_are_numbered():
+    assert list(runs({"method": "gd"}, {"method": "gd", "step": 1})) == ["gd", "gd-2"]
+
+
+def test_python_values_work_as_toml_values():
+    specs = runs({"method": "gd", "step": np.array([1.0, 2.0]), "problem": {"data": Path("a")}}, seed=range(2))
+    assert len(specs) == 4
+    assert specs["gd,seed=1,step=2.0"].problem["data"] == "a"
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"method": "gd", "setp": 1}, "unknown key 'setp'. Did you mean 'step'"),
+        ({"method": "gd", "threshold": 1}, "unknown key 'threshold'"),
+        ({"method": "gd", "stop": {"distanse": 1}}, "Did you mean 'distance'"),
+        ({"method": "DIANA"}, "Did you mean 'diana'"),
+        ({"step": 1}, "needs a method"),
+        ({"method": "gd", "rounds": 0}, "rounds: 0 is not allowed"),
+        ({"method": "gd", "rounds": 2.5}, "rounds: 2.5 is not allowed"),
+        ({"method": "gd", "workers": True}, "workers: True is not allowed"),
+        ({"method": "gd", "x0": float("inf")}, "not finite"),
+        ({"method": "gd", "output": "meen"}, "Did you mean 'mean'"),
+        ({"method": "gd", "step": []}, "empty list"),
+        ({"method": "gd", "label": " "}, "label is empty"),
+        ({"method": "gd", "problem": "logistic"}, "must be a table"),
+        ({"method": "gd", "seed": list(range(2000)), "step": list(range(2000))}, "4,000,000 runs"),
+    ],
+)
+def test_mistakes_are_named(table, message):
+    with pytest.raises(InputError, match=message):
+        runs(table)
+
+
+@pytest.mark.parametrize("labels", [("a", "a"), ("a", "A"), ("gd", "gd")])
+def test_labels_must_differ(labels):
+    with pytest.raises(InputError, match="two runs have the label"):
+        runs(*({"method": "gd", "label": label} for label in labels))
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    (tmp_path / "s.toml").write_bytes('\ufeffrounds = 3\r\n[[run]]\r\nmethod = "gd"\r\n'.encode())
+    study = read_study(tmp_path / "s.toml")
+    assert (study.name, study.folder, study.table) == ("s", str(tmp_path), {"rounds": 3, "run": [{"method": "gd"}]})
+
+
+@pytest.mark.parametrize(
+    ("source", "message"), [("quickstrat", "Did you mean 'quickstart'"), ("no/such.toml", "no study file")]
+)
+def test_a_missing_study_is_named(source, message):
+    with pytest.raises(InputError, match=message):
+        read_study(source)
