@@ -32,6 +32,16 @@ class Checkpoints(Protocol):
         """The head, then the blocks. Nothing if there is no checkpoint."""
 
 
+class Referee(Protocol):
+    """Ends a hopeless run early."""
+
+    def due(self, round: int, total_bytes: int) -> bool:
+        """Whether it wants to see this round evaluated. Asked once a round."""
+
+    def drops(self, row: Row) -> bool:
+        """Whether the run should end here, as "dropped"."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     plan: Plan
@@ -45,8 +55,14 @@ class Outcome:
 
 class ServerRun:
     def __init__(
-        self, transport: Transport, cohorts: list[Cohort], plan: Plan, checkpoints: Checkpoints | None
+        self,
+        transport: Transport,
+        cohorts: list[Cohort],
+        plan: Plan,
+        checkpoints: Checkpoints | None,
+        referee: Referee | None,
     ) -> None:
+        self.referee = referee
         self.transport = transport
         self.cohorts = cohorts
         self.plan = plan
@@ -112,12 +128,20 @@ class ServerRun:
                 else None
             )  # fmt: skip
             recorded = ending or self.round % self.every == 0
-            if recorded or rule.test_due(self.round) or (rule.watches_distance and rule.near(s.output.value(s.x))):
+            judged = self.referee is not None and self.referee.due(self.round, links.ledger.total_bytes)
+            if (
+                recorded
+                or judged
+                or rule.test_due(self.round)
+                or (rule.watches_distance and rule.near(s.output.value(s.x)))
+            ):
                 row = self._evaluate()
                 if not math.isfinite(row["objective"]):
                     ending = "diverged"
                 elif ending != "diverged" and rule.reached(row):
                     ending = "reached"
+                if judged and self.referee and self.referee.drops(row) and not ending:
+                    ending = "dropped"
                 if recorded or ending:
                     self.history.append(row)
                 if ending:

@@ -6,7 +6,7 @@ from fedsim.runtime.faults import Interruption
 from fedsim.runtime.plan import Plan
 from fedsim.runtime.preparation import Preparer, data_key
 from fedsim.runtime.protocol import Cohort, deal_cohorts
-from fedsim.runtime.server import Checkpoints, Outcome, Progress, ServerRun
+from fedsim.runtime.server import Checkpoints, Outcome, Progress, Referee, ServerRun
 from fedsim.runtime.transport import Transport
 
 _LIGHT_WORK = 200_000
@@ -27,7 +27,13 @@ class Session:
         self._dealt = ""
         self._cohorts: list[Cohort] = []
 
-    def run(self, plan: Plan, checkpoints: Checkpoints | None = None, progress: Progress = lambda _: None) -> Outcome:
+    def run(
+        self,
+        plan: Plan,
+        checkpoints: Checkpoints | None = None,
+        progress: Progress = lambda _: None,
+        referee: Referee | None = None,
+    ) -> Outcome:
         """Run to the end, from the checkpoint if there is one. The caller sees to it that it is this run's."""
         stored = checkpoints.load() if checkpoints else iter(())
         if head := next(stored, None):
@@ -48,7 +54,9 @@ class Session:
         self._dealt = data_key(plan.spec)
         del instance
         self.preparer.free()
-        outcome = ServerRun(self.transport, cohorts, plan, checkpoints).run(head, stored, self.interruption, progress)
+        outcome = ServerRun(self.transport, cohorts, plan, checkpoints, referee).run(
+            head, stored, self.interruption, progress
+        )
         self.running = False
         return outcome
 
