@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from fedsim.core.errors import InputError
-from fedsim.core.notation import Call, parse, spell
+from fedsim.core.notation import Call, as_call, parse, spell
 
 MAX_RUNS = 10_000
 Path = tuple[str, ...]
@@ -43,21 +43,26 @@ def _plain(value: Any) -> Any:
     return spell(value) if isinstance(value, Call) else value
 
 
+def choose(settings: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """`settings` with one value set, by a dotted key that may reach into a call, as "uplink.k" does."""
+    top = next((top for top in settings if key.startswith(f"{top}.")), key)
+    path = tuple(key[len(top) :].split(".")[1:])
+    return {**settings, top: _plain(_with(as_call(settings[top]), path, value)) if path else value}
+
+
 def expand(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """Each point of the grid: its settings, and the choices that led to them, by dotted key."""
-    parsed = {key: value if key == "label" else _parsed(value) for key, value in settings.items()}
-    axes = [axis for key, value in parsed.items() for axis in _axes(value, (key,))]
+    axes = [axis for key, value in settings.items() if key != "label" for axis in _axes(_parsed(value), (key,))]
     if not axes:
         yield settings, {}
         return
     if (size := math.prod(len(values) for _, values in axes)) > MAX_RUNS:
         raise InputError(f"the grid has {size:,} runs, and the limit is {MAX_RUNS:,}")
     for choices in itertools.product(*(values for _, values in axes)):
-        point, chosen = dict(parsed), {}
-        for (path, _), choice in zip(axes, choices, strict=True):
-            point[path[0]] = _with(point[path[0]], path[1:], choice)
-            chosen[".".join(path)] = _plain(choice)
-        varied = {path[0]: _plain(point[path[0]]) for path, _ in axes}
+        point = settings
+        chosen = {".".join(path): _plain(choice) for (path, _), choice in zip(axes, choices, strict=True)}
+        for key, choice in zip(chosen, choices, strict=True):
+            point = choose(point, key, choice)
         # A choice may hold a list of its own.
-        for inner, more in expand({**settings, **varied}):
+        for inner, more in expand(point):
             yield inner, {**{key: inner.get(key, choice) for key, choice in chosen.items()}, **more}

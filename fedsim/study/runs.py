@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
-from fedsim.core.components import checked_options, option_fields
+from fedsim.core.components import checked, checked_options, option_fields
 from fedsim.core.errors import InputError, located, unknown
 from fedsim.methods.base import Method
 from fedsim.runtime.spec import SAMPLING_KEYS, RunSpec
@@ -13,6 +14,16 @@ from fedsim.study.grids import MAX_RUNS, expand
 
 _RUN_KEYS = option_fields(RunSpec).keys() - {"options", "grid"}
 _TABLES = ("problem", "stop")
+
+
+class Point(NamedTuple):
+    """One run, with where in the study it came from."""
+
+    number: int
+    """Its [[run]] table's, from 1."""
+    settings: dict[str, Any]
+    """By dotted key, with the lists chosen from."""
+    spec: RunSpec
 
 
 def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -27,11 +38,14 @@ def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _spec(settings: dict[str, Any], grid: dict[str, Any], optional: set[str], known: set[str]) -> RunSpec:
-    """Keys in `optional` were given for all runs, and are left out if only other runs' methods have them."""
+def _method_keys(settings: dict[str, Any]) -> set[str]:
     if not isinstance(settings.get("method"), str):
         raise InputError('every run needs a method, as in method = "diana"')
-    own_keys = option_fields(Method.find(settings["method"])).keys()
+    return set(option_fields(Method.find(settings["method"])))
+
+
+def _spec(settings: dict[str, Any], grid: dict[str, Any]) -> RunSpec:
+    own_keys = _method_keys(settings)
     values: dict[str, Any] = {"problem": {}, "stop": {}, "options": {}}
     for key, value in settings.items():
         table, dot, inner = key.partition(".")
@@ -43,20 +57,19 @@ def _spec(settings: dict[str, Any], grid: dict[str, Any], optional: set[str], kn
             values[key] = value
         elif key in own_keys:
             values["options"][key] = value
-        elif key in optional and key in known:
-            grid = {name: choice for name, choice in grid.items() if name.partition(".")[0] != key}
         else:
-            raise unknown("key", key, [*_RUN_KEYS, *own_keys, *SAMPLING_KEYS, *(["run"] if key in optional else [])])
+            raise unknown("key", key, [*_RUN_KEYS, *own_keys, *SAMPLING_KEYS, "run"])
     if values["problem"].get("seed") == "seed":
         values["problem"]["seed"] = values.get("seed", RunSpec.seed)
-    name = str(settings.get("label", settings["method"].rpartition(":")[2]))
+    name = checked("label", settings.get("label", settings["method"].rpartition(":")[2]), str)
     if not name.strip():
         raise InputError("label is empty")
     choices = (f"{key}={value}" for key, value in grid.items() if key != "method" or "label" in settings)
     return RunSpec(**checked_options(RunSpec, {**values, "label": ",".join([name, *choices]), "grid": grid}))
 
 
-def _points(study: Study) -> Iterator[tuple[int, dict[str, Any], dict[str, Any], set[str]]]:
+def _grid_points(study: Study) -> Iterator[tuple[int, dict[str, Any], dict[str, Any], set[str]]]:
+    """Each run's table number, settings and choices, and the keys that it has only because all runs do."""
     top = _dotted({key: value for key, value in study.table.items() if key != "run"})
     runs, overrides = study.table.get("run", [{}]), _dotted(study.overrides)
     if not (isinstance(runs, list) and runs and all(isinstance(run, Mapping) for run in runs)):
@@ -67,39 +80,38 @@ def _points(study: Study) -> Iterator[tuple[int, dict[str, Any], dict[str, Any],
             yield number, settings, grid, (top.keys() | overrides.keys()) - own.keys()
 
 
-def expand_runs(study: Study) -> list[RunSpec]:
-    if "run" not in study.table and "method" not in {**study.table, **study.overrides}:
+def expand_points(study: Study) -> list[Point]:
+    if not {"run", "method"} & {*study.table, *study.overrides}:
         raise InputError('the study has no runs. Add one: [[run]], then method = "diana"')
-    points = []
-    for point in _points(study):
-        points.append(point)
-        if len(points) > MAX_RUNS:
-            raise InputError(f"the study has more than the limit of {MAX_RUNS:,} runs")
-    methods = {method for _, settings, _, _ in points if isinstance(method := settings.get("method"), str)}
-    known = {key for method in methods for key in option_fields(Method.find(method))}
-    specs: dict[tuple[int, str], RunSpec] = {}
-    labelled = set()
-    for number, settings, grid, optional in points:
+    found = list(islice(_grid_points(study), MAX_RUNS + 1))
+    if len(found) > MAX_RUNS:
+        raise InputError(f"the study has more than the limit of {MAX_RUNS:,} runs")
+    any_methods_keys = {key for _, settings, _, _ in found for key in _method_keys(settings)}
+    points = {}
+    for number, settings, grid, inherited in found:
+        skipped = (inherited & any_methods_keys) - _method_keys(settings)
+        settings = {key: value for key, value in settings.items() if key not in skipped}
         with located(f"run {number}"):
-            spec = _spec(settings, grid, optional, known)
-        specs[number, spec.label] = spec
-        if "label" in settings:
-            labelled.add(number)
-    return _told_apart(specs, labelled)
+            spec = _spec(settings, {key: value for key, value in grid.items() if key.partition(".")[0] not in skipped})
+        points[number, spec.label] = Point(number, settings, spec)
+    return _told_apart(list(points.values()))
 
 
-def _told_apart(specs: dict[tuple[int, str], RunSpec], labelled: set[int]) -> list[RunSpec]:
-    """Tables without a label that share a method are numbered: diana, diana-2, …"""
+def expand_runs(study: Study) -> list[RunSpec]:
+    return [point.spec for point in expand_points(study)]
+
+
+def _told_apart(points: list[Point]) -> list[Point]:
+    """Tables without a label whose runs would share a name are numbered: diana, diana-2, …"""
     tables: dict[str, list[int]] = {}
-    by_folder: dict[str, RunSpec] = {}
-    for (number, label), spec in specs.items():
-        name, comma, choices = label.partition(",")
-        if number not in (sharing := tables.setdefault(name, [])):
-            sharing.append(number)
-        clashes = any((other, label) in specs for other in sharing if other != number)
-        if clashes and number not in labelled:
-            spec = replace(spec, label=f"{name}-{sharing.index(number) + 1}{comma}{choices}")
+    by_folder: dict[str, Point] = {}
+    for point in points:
+        name, comma, choices = point.spec.label.partition(",")
+        if point.number not in (sharing := tables.setdefault(name, [])):
+            sharing.append(point.number)
+        if "label" not in point.settings and point.spec.label.casefold() in by_folder:
+            point = point._replace(spec=replace(point.spec, label=f"{name}-{len(sharing)}{comma}{choices}"))
         # Folder names ignore case on some file systems.
-        if by_folder.setdefault(spec.label.casefold(), spec) is not spec:
-            raise InputError(f"two runs have the label '{spec.label}'. Give each its own.")
+        if by_folder.setdefault(point.spec.label.casefold(), point) is not point:
+            raise InputError(f"two runs have the label '{point.spec.label}'. Give each its own.")
     return list(by_folder.values())
