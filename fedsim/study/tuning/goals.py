@@ -1,0 +1,186 @@
+"""What makes one trial better than another, and when a trial is hopeless."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from fedsim.core.errors import InputError
+from fedsim.runtime.plan import Plan
+from fedsim.study.tuning.options import Options
+
+Row = Mapping[str, Any]
+
+COSTS = ("bytes", "rounds", "time")
+_SLACK = 1.2
+"""A trial may cost this many times its rival, since the runners-up can win on other seeds."""
+_HOPELESS = 3.0
+"""A trial is dropped early if at its pace it would need this many times what it may spend."""
+_TINY = 1e-300
+
+
+class Tier(IntEnum):
+    MET = 0
+    """It reached the target, or used its budget and is feasible. Only these can win."""
+    SHORT = 1
+    STUCK = 2
+    DIVERGED = 3
+
+
+class Score(NamedTuple):
+    """Lower is better. Outside `Tier.MET`, the value only guides the search."""
+
+    tier: Tier
+    value: float
+    early: float = math.inf
+    """The largest error after the first eighth of a budget."""
+
+
+def goal_of(plan: Plan, options: Options) -> str:
+    """The cost or the history column to minimise."""
+    targets, goal = plan.spec.stop.targets(), options.minimise
+    if goal == "auto":
+        costed = targets or options.link or options.downlink_weight != 1
+        goal = ("time" if options.link else "bytes") if costed else "gap" if plan.optimum else "objective"
+    if goal in COSTS and not targets:
+        raise InputError(f"minimising {goal} needs a target, as in stop = {{ gap = 1e-6 }}")
+    if (goal == "gap" and plan.optimum is None) or (goal == "distance" and plan.x_star is None):
+        raise InputError(f"this problem's {goal} is unknown. Minimise objective or grad_norm.")
+    return goal
+
+
+def judge_of(goal: str, plan: Plan, options: Options, rival: Score | None) -> "Judge":
+    return (Race if goal in COSTS else Budget)(goal, plan, options, rival)
+
+
+class Judge(ABC):
+    """Referees one trial. `rival` is the best score so far that met the goal."""
+
+    def __init__(self, goal: str, plan: Plan, options: Options, rival: Score | None) -> None:
+        self.goal = goal
+        self.spec = plan.spec
+        self.options = options
+        self.rival = rival
+        self.constrained = plan.constrained and not plan.spec.ignore_constraint
+        # A switching method, or a schedule over the whole run, may do its best work late.
+        self.patient = options.patient or self.constrained or "T" in plan.constants
+        self.rows: list[Row] = []
+
+    def violation(self, row: Row) -> float:
+        return max(0.0, float(row["constraint"]) - self.spec.stop.violation) if self.constrained else 0.0
+
+    def drops(self, row: Row) -> bool:
+        self.rows.append(row)
+        return self.hopeless(row)
+
+    def score(self, status: str, last: Row) -> Score:
+        return Score(Tier.DIVERGED, 0.0) if status == "diverged" else self.grade(status, last)
+
+    @abstractmethod
+    def due(self, round: int, total_bytes: int) -> bool: ...
+
+    @abstractmethod
+    def hopeless(self, row: Row) -> bool: ...
+
+    @abstractmethod
+    def grade(self, status: str, last: Row) -> Score: ...
+
+
+class Race(Judge):
+    """The least cost to the target."""
+
+    _next_look = 0
+
+    def due(self, round: int, total_bytes: int) -> bool:
+        if round < self._next_look:
+            return False
+        self._next_look = max(8, round + round // 4)
+        return True
+
+    def cost(self, row: Row) -> float:
+        if self.goal == "rounds":
+            return float(row["round"])
+        if self.options.link:
+            return float(self.options.link.seconds(row, self.spec.workers))
+        return float(row["uplink_bytes"] + self.options.downlink_weight * row["downlink_bytes"])
+
+    def progress(self, row: Row) -> float:
+        """The share of the way to the target, in decades of the error. It is negative if the error has grown."""
+
+        def decades_left(row: Row, column: str, target: float) -> float:
+            floor = max(target, _TINY)
+            return math.log10(max(row[column] or 0.0, floor) + self.violation(row)) - math.log10(floor)
+
+        first = self.rows[0] if self.rows else row
+        return max(
+            1 - decades_left(row, column, target) / max(decades_left(first, column, target), _TINY)
+            for column, target in self.spec.stop.targets().items()
+        )
+
+    def _best_progress(self, by_round: float) -> float:
+        return max(self.progress(row) for row in self.rows if row["round"] <= by_round)
+
+    def hopeless(self, row: Row) -> bool:
+        round, limit = row["round"], self.spec.rounds
+        share = self.cost(row) / max(self.rival.value, _TINY) if self.rival else 0.0
+        if share > _SLACK:
+            return True
+        if self.patient or round < 10:
+            return False
+        progress = self._best_progress(round)
+        if share >= 1 / 4 and progress * _HOPELESS < share:
+            return True
+        recent_pace = (progress - self._best_progress(round / 2)) / (round / 2)
+        return bool(round >= max(200, limit / 8) and recent_pace * limit * _HOPELESS < 1 - progress)
+
+    def grade(self, status: str, last: Row) -> Score:
+        if status == "reached":
+            return Score(Tier.MET, self.cost(last))
+        if not (progress := self.progress(last)) > 0:
+            return Score(Tier.STUCK, -progress if math.isfinite(progress) else math.inf)
+        # How many times the rival's cost, or else its own, it would need at this pace.
+        return Score(Tier.SHORT, (self.cost(last) if self.rival else 1.0) / progress)
+
+
+class Budget(Judge):
+    """The least error within `stop.bytes` and `rounds`."""
+
+    _looked_at = -1
+    _bytes_before = 0
+    _largest_round = 0
+
+    def _used(self, round: int, total_bytes: int) -> float:
+        return max(round / self.spec.rounds, total_bytes / (self.spec.stop.bytes or math.inf))
+
+    def _used_by(self, row: Row) -> float:
+        return self._used(row["round"], row["uplink_bytes"] + row["downlink_bytes"])
+
+    def due(self, round: int, total_bytes: int) -> bool:
+        self._largest_round = max(self._largest_round, total_bytes - self._bytes_before)
+        self._bytes_before = total_bytes
+        eighth, before = int(8 * self._used(round, total_bytes)), self._looked_at
+        self._looked_at = eighth
+        # The round that crosses the budget does not count, so any round that may be the last before it is seen.
+        return eighth > before or self._used(0, total_bytes + 2 * self._largest_round) >= 1
+
+    def _error(self, row: Row) -> float:
+        if row[self.goal] is None:
+            raise InputError(f"this problem has no {self.goal}. Minimise objective.")
+        return float(row[self.goal])
+
+    def hopeless(self, row: Row) -> bool:
+        if self.patient or self.rival is None:
+            return False
+        return 1 / 2 <= self._used_by(row) < 1 and self._error(row) > self.rival.early
+
+    def grade(self, status: str, last: Row) -> Score:
+        within = [row for row in (*self.rows, last) if self._used_by(row) <= 1] or [last]
+        error = self._error(within[-1])
+        if self.violation(within[-1]) > 0:
+            return Score(Tier.STUCK, self.violation(within[-1]))
+        if status == "dropped":
+            return Score(Tier.SHORT, error)
+        return Score(
+            Tier.MET, error, max([error, *(self._error(row) for row in within if self._used_by(row) >= 1 / 8)])
+        )

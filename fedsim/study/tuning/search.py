@@ -1,0 +1,208 @@
+"""The search of one entry: candidates nearest to the leader first, and for each a search along its step."""
+
+import math
+import statistics
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+
+from fedsim.core.errors import InputError
+from fedsim.study.tuning.entries import Candidate, Settings
+from fedsim.study.tuning.goals import COSTS, Score, Tier
+from fedsim.study.tuning.trials import Trial, Trials, with_step
+
+_STRIDES = (4,) * 15
+"""The factors by which a step moves outwards while it improves: nine decades. From a good guess it begins with 2."""
+_RESOLUTION = 1.2
+_WIDENINGS = 4
+_FINALISTS = 5
+_RETREATS = (0.8, 0.5, 0.25)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")
+
+
+def _beyond(edge: float, inner: float) -> Iterator[float]:
+    """Values that would continue a list past its edge, the likeliest first."""
+    if edge == 0:
+        return
+    value = edge * edge / inner if edge * inner > 0 else 2 * edge - inner
+    if isinstance(edge, int) and isinstance(inner, int):
+        yield round(value) if round(value) != edge else edge + (1 if edge > inner else -1)
+        return
+    yield _rounded(value)
+    if inner < edge < 1 <= value:
+        yield _rounded((1 + edge) / 2)
+
+
+class Search:
+    def __init__(self, trials: Trials) -> None:
+        self.trials = trials
+        self.entry = trials.entry
+        self.options = trials.lab.options
+        self.searches_step = not {"step"} & {*self.options.fix, *self.options.each}
+        self.candidates = list(self.entry.candidates)
+        self.best: dict[Candidate, Trial] = {}
+        self.done: list[Trial] = []
+        self.rival: Score | None = None
+        self.notes: list[str] = []
+        """What a user should know of how far the search went."""
+        self._widened: Counter[str] = Counter()
+        self._starts = cache(self._resolved)
+        # Planning refuses what `fedsim run` would refuse, before any trial.
+        for candidate in self.candidates:
+            self._starts(candidate)
+
+    def _resolved(self, candidate: Candidate) -> list[Settings]:
+        """The candidate at each of the study's steps, as a number if it is to be searched."""
+        starts = []
+        for step in candidate.steps:
+            settings = with_step(candidate.settings, step)
+            ruled = self.trials.plan(settings).settings
+            if self.searches_step and isinstance(number := ruled.get("step"), float) and number > 0:
+                # A default may hang on whether the step is "auto", as Safe-EF's optimiser does.
+                plain = self.trials.plan(with_step(settings, number)).settings
+                held = {key: value for key, value in ruled.items() if repr(value) != repr(plain[key])}
+                settings = {**settings, **held, "step": number if step == number else _rounded(number)}
+            starts.append(settings)
+        return starts
+
+    def run(self) -> list[Settings]:
+        """The settings to put to fresh seeds, in turn, until one holds."""
+        while waiting := self._waiting():
+            if len(self.done) >= self.options.trials:
+                self.notes.append(f"{len(waiting)} of {len(self.candidates)} candidates were not tried; raise --trials")
+                break
+            self._search_step(waiting[0])
+        return self._picks()
+
+    def _leader(self) -> Candidate:
+        return min(self.best, key=lambda candidate: self.best[candidate].score)
+
+    def _nearest_first(self, centre: Candidate | None, candidates: list[Candidate]) -> list[tuple[float, Candidate]]:
+        """With their distances, in places along the lists, from `centre` or else from the lists' middle."""
+        keys = {key for candidate in self.candidates for key in candidate.numbers}
+        lists = {key: sorted({c.numbers[key] for c in self.candidates if key in c.numbers}) for key in keys}
+        places = {key: (len(values) - 1) / 2 for key, values in lists.items()}
+        if centre:
+            places |= {key: bisect_left(lists[key], value) for key, value in centre.numbers.items()}
+
+        def distance(other: Candidate) -> float:
+            along = sum(abs(bisect_left(lists[key], value) - places[key]) for key, value in other.numbers.items())
+            return along + (sum(other.shape.get(key) != value for key, value in centre.shape.items()) if centre else 0)
+
+        return sorted(((distance(other), other) for other in candidates), key=lambda pair: pair[0])
+
+    def _waiting(self) -> list[Candidate]:
+        leader = self._leader() if self.best else None
+        waiting = self._nearest_first(leader, [other for other in self.candidates if other not in self.best])
+        settled = not waiting or waiting[0][0] > 1
+        if leader and settled and self.best[leader].met and self._widen(leader):
+            return self._waiting()
+        return [candidate for _, candidate in waiting]
+
+    def _widen(self, leader: Candidate) -> bool:
+        """Extend a list on whose edge the leader lies. Returns whether there was one."""
+        alike = [other for other in self.candidates if other.shape == leader.shape]
+        for key, edge in leader.numbers.items():
+            values = sorted({other.numbers[key] for other in alike})
+            if key in self.options.fix or len(values) < 2 or edge not in (values[0], values[-1]):
+                continue
+            if self._widened[key] == _WIDENINGS:
+                if (note := f"{key} was still improving after {_WIDENINGS} widenings") not in self.notes:
+                    self.notes.append(note)
+                continue
+            for value in _beyond(edge, values[1] if edge == values[0] else values[-2]):
+                if value not in values and self._valid(leader.moved(key, value)):
+                    face = (other.moved(key, value) for other in alike if other.numbers[key] == edge)
+                    self.candidates += filter(self._valid, face)
+                    self._widened[key] += 1
+                    return True
+        return False
+
+    def _valid(self, candidate: Candidate) -> bool:
+        try:
+            self._starts(candidate)
+        except InputError:
+            return False
+        return True
+
+    def _try(self, settings: Settings) -> Trial:
+        trial = self.trials.run("search", settings, self.entry.seeds[0], self.rival)
+        self.done.append(trial)
+        if trial.met:
+            self.rival = min(trial.score, self.rival or trial.score)
+        return trial
+
+    def _has_step(self, settings: Settings) -> bool:
+        return self.searches_step and isinstance(settings.get("step"), float)
+
+    def _search_step(self, candidate: Candidate) -> None:
+        starts = self._starts(candidate)
+        if not all(map(self._has_step, starts)):
+            self.best[candidate] = min(map(self._try, starts), key=lambda trial: trial.score)
+            return
+        guides = [
+            other
+            for other, trial in self.best.items()
+            if trial.score.tier <= Tier.SHORT and trial.settings["method"] == candidate.settings["method"]
+        ]
+        if guides:
+            starts = [with_step(starts[0], self.best[self._nearest_first(candidate, guides)[0][1]].settings["step"])]
+        # The largest first: it diverges or sets a budget, and either is quick.
+        line = {start["step"]: self._try(start) for start in sorted(starts, key=lambda start: -start["step"])}
+        strides = [2, 2, *_STRIDES] if guides or len(starts) > 1 else list(_STRIDES)
+        refused: set[float] = set()
+        while True:
+            # Of steps that all diverge, the smallest is the best.
+            best = min(line, key=lambda step: (line[step].score, step))
+            if (step := self._next_step(best, line[best], sorted({*line, *refused}), strides)) is None:
+                break
+            try:
+                self.trials.plan(with_step(line[best].settings, step))
+            except InputError:
+                refused.add(step)
+            else:
+                line[step] = self._try(with_step(line[best].settings, step))
+        self.best[candidate] = line[best]
+        if not strides and best in (min(line), max(line)) and line[best].score == self.rival:
+            self.notes.append("the step was still improving at the end of its range")
+
+    def _next_step(self, best: float, trial: Trial, tried: list[float], strides: list[int]) -> float | None:
+        """Outwards until the best step has a worse one on each side, then between them while that may pay."""
+        place = tried.index(best)
+        if strides and place == len(tried) - 1 and trial.score.tier != Tier.DIVERGED:
+            return _rounded(best * strides.pop(0))
+        if strides and place == 0:
+            return _rounded(best / strides.pop(0))
+        neighbours = tried[place + 1 : place + 2] + tried[max(place - 1, 0) : place]
+        for other in sorted(neighbours, key=lambda other: -round(abs(math.log(other / best)), 1)):
+            if (ratio := max(other / best, best / other)) > _RESOLUTION and self._may_pay(trial.score, ratio):
+                return _rounded(math.sqrt(other * best))
+        return None
+
+    def _may_pay(self, score: Score, ratio: float) -> bool:
+        if self.trials.goal not in COSTS:
+            return score == self.rival or (score.tier == Tier.MET and ratio > 1.5)
+        # A step that is better by some factor rarely saves more than that factor.
+        return score.tier <= Tier.SHORT and score.value <= ratio * (self.rival.value if self.rival else 1.0)
+
+    def _picks(self) -> list[Settings]:
+        ranked = sorted(self.done, key=lambda trial: trial.score)
+        if not (finalists := [trial for trial in ranked[:_FINALISTS] if trial.met]):
+            return [ranked[0].settings]
+        scores = [[trial.score] for trial in finalists]
+        # Seed by seed, since a seed may bring its own partition.
+        for seed in self.entry.seeds[1:]:
+            for trial, own in zip(finalists, scores, strict=True):
+                if own[-1].tier == Tier.MET:
+                    own.append(self.trials.run("final", trial.settings, seed).score)
+        order = sorted(
+            range(len(finalists)),
+            key=lambda i: (scores[i][-1].tier != Tier.MET, statistics.median(score.value for score in scores[i])),
+        )
+        first, *others = (finalists[i].settings for i in order[:2])
+        retreats = [with_step(first, _rounded(first["step"] * by)) for by in _RETREATS if self._has_step(first)]
+        return [first, *retreats[:1], *others, *retreats[1:]]
