@@ -20,6 +20,8 @@ Study = Annotated[str, typer.Argument(help="A TOML file, or a bundled study's na
 Out = Annotated[Path | None, typer.Option(help="The result folder. [default: results/<study name>]")]
 Ranks = Annotated[int | None, typer.Option(help="MPI processes, the server included. [default: suits the cores]")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the study.")]
+DownlinkWeight = Annotated[float, typer.Option(help="What a downlink byte counts for in the total.")]
+Keys = list[str] | None
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace stored runs of the same label.")]
 
 
@@ -39,6 +41,51 @@ def run(
     if folder := run_to_folder(study, out, ranks, overrides or (), overwrite):
         print_summary(folder)
         print(f"Report: {folder / REPORT}")
+
+
+@app.command()
+def tune(
+    study: Study,
+    out: Annotated[Path | None, typer.Option(help="The result folder. [default: results/<study name>-tuned]")] = None,
+    minimise: Annotated[
+        str,
+        typer.Option(
+            "--minimise",
+            "--minimize",
+            help="bytes, rounds or time to the study's target; or objective, gap, distance or grad_norm within its "
+            "budget. auto is bytes if there is a target.",
+        ),
+    ] = "auto",
+    link: Annotated[
+        str | None,
+        typer.Option(help="Minimise modelled time on data_centre, broadband, mobile or link(up=…, down=…, latency=…)."),
+    ] = None,
+    downlink_weight: DownlinkWeight = 1.0,
+    seeds: Annotated[int, typer.Option(help="How many fresh seeds confirm a winner.")] = 5,
+    trials: Annotated[int, typer.Option(help="About the most trials for one winner.")] = 1000,
+    each: Annotated[Keys, typer.Option(metavar="KEY", help="Find a winner for each value of this list.")] = None,
+    fix: Annotated[Keys, typer.Option(metavar="KEY", help="Try only the study's own values of this key.")] = None,
+    patient: Annotated[bool, typer.Option("--patient", help="Drop no trial for a slow start.")] = False,
+    ranks: Ranks = None,
+    overrides: Overrides = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Search each run's step and lists, confirm the winners on fresh seeds, and write a study that repeats them."""
+    from fedsim.api import run_to_folder
+    from fedsim.results.layout import REPORT
+
+    options = {
+        "minimise": minimise,
+        "link": link,
+        "downlink_weight": downlink_weight,
+        "seeds": seeds,
+        "trials": trials,
+        "each": each or [],
+        "fix": fix or [],
+        "patient": patient,
+    }
+    if folder := run_to_folder(study, out, ranks, overrides or (), overwrite, options):
+        print(f"Winners: {folder / 'tuned.toml'}\nTrials: {folder / 'trials.csv'}\nReport: {folder / REPORT}")
 
 
 @app.command()
