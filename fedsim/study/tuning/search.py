@@ -24,7 +24,7 @@ def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def _beyond(edge: float, inner: float) -> Iterator[float]:
+def beyond(edge: float, inner: float) -> Iterator[float]:
     """Values that would continue a list past its edge, the likeliest first."""
     if edge == 0:
         return
@@ -114,7 +114,7 @@ class Search:
                 if (note := f"{key} was still improving after {_WIDENINGS} widenings") not in self.notes:
                     self.notes.append(note)
                 continue
-            for value in _beyond(edge, values[1] if edge == values[0] else values[-2]):
+            for value in beyond(edge, values[1] if edge == values[0] else values[-2]):
                 if value not in values and self._valid(leader.moved(key, value)):
                     face = (other.moved(key, value) for other in alike if other.numbers[key] == edge)
                     self.candidates += filter(self._valid, face)

@@ -1,0 +1,104 @@
+"""The tuner's rules, on made-up trials and without MPI."""
+
+import pytest
+
+from fedsim.core.components import checked_options
+from fedsim.core.errors import InputError
+from fedsim.runtime.preparation import Preparer
+from fedsim.study.files import read_study
+from fedsim.study.runs import expand_runs
+from fedsim.study.tuning.entries import find_entries
+from fedsim.study.tuning.goals import Score, Tier, goal_of, judge_of
+from fedsim.study.tuning.options import Options
+from fedsim.study.tuning.search import beyond
+from tests.support import BREAST_CANCER
+
+
+def study(*runs, **top):
+    return read_study({"problem": BREAST_CANCER, "run": list(runs), **top})
+
+
+@pytest.fixture(scope="module")
+def plan():
+    (spec,) = expand_runs(study({"method": "gd"}, rounds=10_000, stop={"distance": 1e-10}))
+    return Preparer().plan(spec)
+
+
+def dropped_at(plan, distance, rival=None, **options):
+    """The round in which a trial with this error by round is dropped, if it is."""
+    judge = judge_of("rounds", plan, Options(**options), rival and Score(Tier.MET, rival))
+    for round in range(plan.spec.rounds):
+        if distance(round) <= 1e-10:
+            break
+        if judge.due(round, 0) and judge.drops({"round": round, "distance": distance(round)}):
+            return round
+    return None
+
+
+def in_rounds(total):
+    return lambda round: 10 ** (-10 * round / total)
+
+
+def test_a_trial_as_good_as_its_rival_is_never_dropped(plan):
+    assert dropped_at(plan, in_rounds(1100), rival=1000) is None
+    assert dropped_at(plan, in_rounds(9999)) is None
+
+
+def test_a_trial_far_behind_is_dropped_at_a_quarter_of_the_rivals_cost(plan):
+    assert 250 <= dropped_at(plan, in_rounds(4000), rival=1000) <= 250 * 1.25
+
+
+def test_patience_waits_until_the_trial_has_lost(plan):
+    assert 1200 < dropped_at(plan, in_rounds(4000), rival=1000, patient=True) <= 1200 * 1.25
+
+
+def test_a_trial_on_its_floor_is_dropped_without_a_rival(plan):
+    assert 1250 <= dropped_at(plan, lambda round: max(0.9**round, 1e-8)) <= 1250 * 1.25
+
+
+@pytest.mark.parametrize(
+    ("edge", "inner", "expected"),
+    [(30, 10, [90]), (2, 3, [1]), (0.01, 0.1, [0.001]), (0.9, 0.6, [1.35, 0.95]), (0.4, 0.0, [0.8]), (0.0, 0.5, [])],
+)
+def test_a_list_continues_in_its_own_manner(edge, inner, expected):
+    assert list(beyond(edge, inner)) == expected
+
+
+def test_a_label_makes_methods_compete_and_each_keeps_values_apart():
+    runs = [
+        {"method": ["diana", "rand_diana"], "uplink": "rand_k(k=[1, 2])"},
+        {"label": "best", "method": ["diana", "rand_diana"], "step": [0.1, 1.0], "workers": [2, 4]},
+        {"method": "diana", "uplink": "rand_k(k=1)"},
+    ]
+    sizes = {entry.label: len(entry.candidates) for entry in find_entries(study(*runs), Options())}
+    assert sizes == {"diana": 2, "rand_diana": 2, "best,workers=2": 2, "best,workers=4": 2, "diana-2": 1}
+    apart = find_entries(study(runs[0]), Options(each=("uplink.k",)))
+    assert [entry.label for entry in apart][:2] == ["diana,uplink.k=1", "diana,uplink.k=2"]
+
+
+def test_a_misspelt_list_is_refused():
+    with pytest.raises(InputError, match=r"Did you mean 'uplink\.k'"):
+        find_entries(study({"method": "diana", "uplink": "rand_k(k=[1, 2])"}), Options(fix=("uplink.K",)))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"minimise": "time"}, "needs a link"),
+        ({"minimise": "byte"}, "Did you mean 'bytes'"),
+        ({"minimise": "rounds", "link": "mobile"}, "no effect"),
+        ({"minimise": "gap", "downlink_weight": 0.5}, "only to minimising bytes"),
+        ({"seeds": 0}, "seeds"),
+    ],
+)
+def test_options_that_make_no_sense_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        Options(**checked_options(Options, options))
+
+
+def test_a_cost_needs_a_target():
+    (spec,) = expand_runs(study({"method": "gd"}))
+    plan = Preparer().plan(spec)
+    assert goal_of(plan, Options()) == "gap"
+    with pytest.raises(InputError, match="needs a target"):
+        goal_of(plan, Options(minimise="bytes"))
