@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Final
 
 from fedsim.core.arrays import Array
-from fedsim.core.components import Component
+from fedsim.core.components import Component, Fraction
 from fedsim.core.state import Shared
-from fedsim.links import ServerLink, WorkerLinks
+from fedsim.links import Backlog, Replicas, ServerLink, WorkerLinks
 from fedsim.methods import NAMES
 from fedsim.methods.output import Output, OutputKind
 from fedsim.problems.base import Oracle
@@ -22,6 +22,8 @@ FLOAT32: Final[Any] = "float32"
 @dataclass
 class WorkerState:
     x: Shared
+    replicas: Replicas | None = field(default=None, kw_only=True)
+    """Under partial participation, each worker's own x."""
 
 
 @dataclass
@@ -29,6 +31,8 @@ class ServerState:
     x: Array
     """The model that the workers hold."""
     output: Output = field(default_factory=Output, kw_only=True)
+    backlog: Backlog | None = field(default=None, kw_only=True)
+    """Under partial participation, the updates of x that some workers have missed."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,11 @@ class Method(Component, ABC):
     """If so, `server_round` adds the iterates that it finds feasible to `s.output`. Otherwise all count."""
     uses_optimum: ClassVar[bool] = False
     """If so, it is never ranked."""
+    samples_workers: ClassVar[bool] = False
+    """If not, `participation` below 1 is refused."""
+
+    participation: Fraction = 1.0
+    """The share of the workers that is drawn to take part in each round."""
 
     def check(self, facts: Facts) -> None:
         """Raise `InputError` if the settings do not fit each other or the problem."""

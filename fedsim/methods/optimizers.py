@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -10,12 +11,14 @@ import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.components import Component, Positive
+from fedsim.problems.facts import Facts
 
 Decay: TypeAlias = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 Schedule: TypeAlias = Literal["constant", "inverse_sqrt", "linear", "cosine"]
 
 NAMES = {
     "sgd": "fedsim.methods.optimizers:SGD",
+    "momentum": "fedsim.methods.optimizers:Momentum",
     "adagrad_norm": "fedsim.methods.optimizers:AdaGradNorm",
     "adam": "fedsim.methods.optimizers:Adam",
 }
@@ -29,6 +32,10 @@ class Optimizer(Component, ABC):
     def direction(self, gradient: Array, memory: dict[str, Any], steps: int) -> Array:
         """What the step size multiplies. `memory` starts empty, and `steps` counts this one."""
 
+    def auto_step(self, plain_step: Callable[[], float], facts: Facts) -> float:
+        """A step size that suits this optimizer, given one that suits the gradient itself."""
+        return plain_step()
+
 
 @dataclass(frozen=True)
 class SGD(Optimizer):
@@ -39,12 +46,30 @@ class SGD(Optimizer):
 
 
 @dataclass(frozen=True)
+class Momentum(Optimizer):
+    """m ← βm + g, and a step along m (Polyak, 1964) or, with `nesterov`, along βm + g."""
+
+    beta: Decay = 0.9
+    nesterov: bool = False
+
+    def direction(self, gradient: Array, memory: dict[str, Any], steps: int) -> Array:
+        memory["sum"] = total = self.beta * memory.get("sum", 0) + gradient
+        return self.beta * total + gradient if self.nesterov else total  # type: ignore[no-any-return]
+
+    def auto_step(self, plain_step: Callable[[], float], facts: Facts) -> float:
+        return (1 - self.beta) * plain_step()
+
+
+@dataclass(frozen=True)
 class AdaGradNorm(Optimizer):
     """g / √(Σ‖g‖² so far), so that `step` is a distance (Ward et al., 2019)."""
 
     def direction(self, gradient: Array, memory: dict[str, Any], steps: int) -> Array:
         memory["squares"] = memory.get("squares", 0.0) + float(gradient @ gradient)
         return gradient / (math.sqrt(memory["squares"]) or 1.0)
+
+    def auto_step(self, plain_step: Callable[[], float], facts: Facts) -> float:
+        return 1 / math.sqrt(facts.curvature)
 
 
 @dataclass(frozen=True)
@@ -60,6 +85,9 @@ class Adam(Optimizer):
         memory["square"] = self.beta2 * memory.get("square", 0) + (1 - self.beta2) * gradient**2
         root = np.sqrt(memory["square"] / (1 - self.beta2**steps))
         return memory["mean"] / (1 - self.beta1**steps) / (root + self.epsilon)  # type: ignore[no-any-return]
+
+    def auto_step(self, plain_step: Callable[[], float], facts: Facts) -> float:
+        return 0.01 / math.sqrt(facts.curvature)
 
 
 @dataclass

@@ -15,6 +15,7 @@ from fedsim.core.errors import InputError, located
 from fedsim.core.notation import listed
 from fedsim.core.space import Space
 from fedsim.methods.base import Method
+from fedsim.problems.base import Coordinator
 from fedsim.problems.facts import Facts
 
 _RULE = re.compile(r"\s*(?:([\d.]+(?:[eE][-+]?\d+)?)\s*\*\s*)?(auto|theory)\s*")
@@ -40,6 +41,16 @@ def _rule(cls: type[Method], key: str, name: str) -> Callable[[Method, Facts], A
     raise InputError(f"this method has no '{name}' value for {key}. Give one.")
 
 
+def _check_participation(method: Method, facts: Facts) -> None:
+    if method.participation == 1:
+        return
+    if not method.samples_workers:
+        able = ", ".join(name for name in Method.names if Method.find(name).samples_workers)
+        raise InputError(f"participation: this method needs every worker in every round. Drop it, or use {able}.")
+    if type(facts.problem.coordinator(facts.space)).begin_round is not Coordinator.begin_round:
+        raise InputError("participation: this problem's workers exchange data in every round, so none can sit out")
+
+
 def resolve(cls: type[Method], facts: Facts) -> Method:
     """The method with `facts.given` as its settings. Each rule runs when it, or another rule, is first read."""
     check_keys(cls, facts.given)
@@ -63,6 +74,7 @@ def resolve(cls: type[Method], facts: Facts) -> Method:
     # The study's own values first, so that a mistake in one is not blamed on a rule that reads it.
     order = sorted(lazy, key=lambda key: bool(_RULE.fullmatch(str(facts.given[key]))))
     method = cls(**{key: getattr(draft, key) for key in order})
+    _check_participation(method, facts)
     method.check(facts)
     return method
 

@@ -1,17 +1,16 @@
 """The shifted compression framework (Shulgin and Richtárik, 2022): one round, and a rule for the shifts."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
 
-import numpy as np
-
-from fedsim.compressors.codec import Exact, Unbiased
-from fedsim.core.arrays import Array
-from fedsim.core.components import Fraction, NonNegative
+from fedsim.compressors.codec import Unbiased
+from fedsim.core.arrays import Array, Mask
+from fedsim.core.errors import InputError
 from fedsim.core.state import PerWorker
 from fedsim.links import ServerLink, WorkerLinks
-from fedsim.methods.base import AUTO, FLOAT32, WorkerState
-from fedsim.methods.descent import Descent, DescentState
+from fedsim.methods.base import AUTO, FLOAT32, Bound, WorkerState
+from fedsim.methods.descent import DescentState, gradients
+from fedsim.methods.starts import InitialShift, WithShifts
+from fedsim.methods.theory import omega_mean, squares
 from fedsim.problems.base import Oracle
 from fedsim.problems.facts import Facts
 
@@ -27,97 +26,111 @@ class MeanShift(DescentState):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shifted(Descent):
-    """m_i = Q(∇f_i(x) − h_i) goes up; x ← x − γ·mean(h_i + m_i) with the old shifts; then the shifts move."""
+class Shifted(WithShifts):
+    """m_i = Q(∇f_i(x) − h_i) goes up; x ← x − γ·mean(h_i + m_i) with the old shifts; then the shifts move.
+
+    A shift rule overrides `send_difference` and `receive_difference`. Here the shifts stay where they start.
+    """
 
     uplink: Unbiased = FLOAT32
 
-    @abstractmethod
-    def send_difference(self, difference: Array, server: ServerLink) -> Array:
-        """Send what the server needs of ∇f_i − h_i. Returns each shift's move."""
-
-    @abstractmethod
-    def receive_difference(self, workers: WorkerLinks) -> tuple[Array, Array]:
-        """mean m_i, and the mean shift's move."""
-
-    @abstractmethod
-    def largest_step(self, facts: Facts) -> float:
-        """The theorem's γ."""
-
     def worker_start(self, x0: Array, local: Oracle, server: ServerLink) -> Shifts:
-        return Shifts(x0, np.zeros((server.workers.size, x0.size), x0.dtype))
+        return Shifts(x0, self.send_first_shifts(x0, local, server), replicas=self.replicas(x0, server))
 
     def server_start(self, x0: Array, workers: WorkerLinks) -> MeanShift:
-        return MeanShift(x0, x0.copy(), self.stepper(), np.zeros_like(x0))
+        h = self.receive_first_shifts(x0, workers)
+        return MeanShift(x0, x0.copy(), self.stepper(), h, backlog=self.backlog(workers))
 
     def worker_round(self, s: Shifts, local: Oracle, server: ServerLink) -> None:
-        difference = local.grad_f(s.x)
+        present = self.attend(s, server)
+        difference = gradients(local, s.x, present)
         difference -= s.h
-        s.h += self.send_difference(difference, server)
-        s.x += server.receive(self.downlink)
+        self.send_difference(s, difference, server, present)
+        self.follow(s, server)
 
     def server_round(self, s: MeanShift, workers: WorkerLinks) -> None:
-        m, move = self.receive_difference(workers)
-        self.descend(s, s.h + m, workers)
-        s.h += move
+        self.descend(s, self.receive_difference(s, workers, self.summon(s, workers)), workers)
 
-    def theory_step(self, facts: Facts) -> float:
-        self.require_exact_downlink()
-        return self.largest_step(facts)
+    def send_difference(self, s: Shifts, difference: Array, server: ServerLink, present: Mask | None) -> None:
+        """Send what the server needs of ∇f_i − h_i, and move the shifts."""
+        server.send(difference, self.uplink, present)
 
-    def auto_step(self, facts: Facts) -> float:
-        return min(self.largest_step(facts), self.downlink.delta / facts.L)
+    def receive_difference(self, s: MeanShift, workers: WorkerLinks, present: Mask | None) -> Array:
+        """Move the mean shift. Returns mean(h_i + m_i), with the old shifts."""
+        return s.h + workers.mean(self.uplink, present)  # type: ignore[no-any-return]
+
+    def variance(self, facts: Facts) -> float:
+        """The papers' ω/n, with what partial participation adds."""
+        return omega_mean(self.uplink) / self.share(facts) + self.sampling_variance(facts)
+
+    def weighted_variance(self, facts: Facts) -> float:
+        """max(L_i·ω_i)/n, likewise."""
+        if self.uplink.uniform or self.share(facts) < 1 or not getattr(self.uplink, "independent", True):
+            return self.variance(facts) * facts.L_max
+        return float((facts.L_i * self.uplink.omegas).max()) / facts.n
+
+    def shift_errors(self, facts: Facts) -> Array:
+        """Each ‖h_i − ∇f_i(x*)‖² at the start."""
+        return squares(self.first_shifts(facts) - facts.gradients(facts.x_star))
 
 
 @dataclass(frozen=True, kw_only=True)
-class DIANA(Shifted):
-    """Shifts that learn from the messages: h_i ← h_i + α·m_i (Mishchenko et al., 2019)."""
+class DCGD(Shifted):
+    """Distributed compressed gradient descent: no shifts, so it converges to a neighbourhood (Khirirat et al., 2018)."""
 
-    alpha: Fraction = AUTO
-
-    def send_difference(self, difference: Array, server: ServerLink) -> Array:
-        m = server.send(difference, self.uplink)
-        m *= self.alpha
-        return m
-
-    def receive_difference(self, workers: WorkerLinks) -> tuple[Array, Array]:
-        m = workers.mean(self.uplink)
-        return m, self.alpha * m
-
-    def theory_alpha(self, facts: Facts) -> float:
-        return 1 / (1 + self.uplink.omega)
+    samples_workers = True
+    theorem_allows_batches = True
 
     def largest_step(self, facts: Facts) -> float:
-        return 1 / ((1 + 6 * self.uplink.omega / facts.n) * facts.L_max)
+        return 1 / (facts.L + 2 * self.weighted_variance(facts))
+
+    def largest_bidirectional_step(self, facts: Facts) -> float | None:
+        if self.share(facts) < 1:
+            return None
+        return 1 / max(160 * self.variance(facts) * facts.L_max, 100 * facts.L / self.downlink.delta)
+
+    def bound(self, facts: Facts) -> Bound | None:
+        if not self.within_theorem(facts):
+            return None
+        floor = 2 * self.step * self.variance(facts) / facts.mu * self.shift_errors(facts).mean()
+        return Bound("distance", 1.0, 1 - self.step * facts.mu, floor / facts.R**2)
 
 
 @dataclass(frozen=True, kw_only=True)
-class RandDIANA(Shifted):
-    """Shifts refreshed at random: h_i ← ∇f_i(x) with probability p.
+class DCGDShift(DCGD):
+    """DCGD with fixed shifts, by default the gradients at x⁰."""
 
-    On a refresh the worker sends only the dense ∇f_i − h_i, from which the server derives m_i.
+    initial_shift: InitialShift = "gradient"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DCGDStar(Shifted):
+    """The ideal shifts, h_i = ∇f_i(x*). It is handed x*, so it is a yardstick and is never ranked.
+
+    With `induced(biased=C, unbiased=Q)` the shift is ∇f_i(x*) + C(∇f_i(x) − ∇f_i(x*)), of the same round.
     """
 
-    p: Fraction = AUTO
-    M: NonNegative = AUTO
-    refresh: Exact = FLOAT32
+    uses_optimum = True
 
-    def send_difference(self, difference: Array, server: ServerLink) -> Array:
-        refreshing = server.coins(self.p)
-        server.send(difference, self.uplink, where=~refreshing)
-        return server.send(difference, self.refresh, where=refreshing)
+    x_star: Array = AUTO
 
-    def receive_difference(self, workers: WorkerLinks) -> tuple[Array, Array]:
-        refreshing = workers.coins(self.p)
-        sent = workers.sum(self.uplink, where=~refreshing)
-        move, derived = workers.sum_and_compressed(self.refresh, self.uplink, where=refreshing)
-        return (sent + derived) / workers.n, move / workers.n
+    def check(self, facts: Facts) -> None:
+        if not self.starts_at_zero:
+            raise InputError("initial_shift: dcgd_star's shifts are the gradients at x*. For others, use dcgd_shift.")
+        if facts.instance.constrained or not facts.smooth:
+            raise InputError("dcgd_star needs mean ∇f_i(x*) = 0, so a smooth problem without a constraint. Use diana.")
 
-    def theory_p(self, facts: Facts) -> float:
-        return 1 / (1 + self.uplink.omega)
+    def worker_start(self, x0: Array, local: Oracle, server: ServerLink) -> Shifts:
+        # Their mean is zero, so the server needs no upload.
+        shifts = local.measure_gradient(self.x_star)
+        assert shifts is not None
+        return Shifts(x0, shifts)
 
-    def theory_M(self, facts: Facts) -> float:
-        return 4 * self.uplink.omega / (facts.n * self.p)
+    def auto_x_star(self, facts: Facts) -> Array:
+        return facts.x_star.astype(facts.space.dtype)
 
     def largest_step(self, facts: Facts) -> float:
-        return 1 / ((1 + 2 * self.uplink.omega / facts.n + self.M * self.p) * facts.L_max)
+        return 1 / (facts.L + self.weighted_variance(facts))
+
+    def bound(self, facts: Facts) -> Bound | None:
+        return Bound("distance", 1.0, 1 - self.step * facts.mu) if self.within_theorem(facts) else None

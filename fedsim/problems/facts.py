@@ -7,14 +7,14 @@ import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
-from fedsim.problems.base import Instance, Problem
+from fedsim.problems.base import Instance, Problem, Smoothness
 
 Value = TypeVar("Value")
 
 
-def _needed(value: Value | None, what: str) -> Value:
+def _needed(value: Value | None, what: str, way_forward: str = "Give a number instead.") -> Value:
     if value is None:
-        raise InputError(f"the rule needs {what}. Give a number instead.")
+        raise InputError(f"the rule needs {what}. {way_forward}")
     return value
 
 
@@ -49,12 +49,30 @@ class Facts:
         return self.instance.smoothness() is not None
 
     @property
+    def convex(self) -> bool:
+        return getattr(self.instance, "convex", True)
+
+    @property
+    def batch(self) -> int | None:
+        """The rows in a worker's minibatch; None if its gradients are exact."""
+        return getattr(self.problem, "batch", None)
+
+    @property
+    def constraint_batch(self) -> int | None:
+        return getattr(self.problem, "constraint_batch", None) if self.constrained else None
+
+    @property
+    def _smoothness(self) -> Smoothness:
+        way_forward = "Give a number instead, or use safe_ef, whose theory covers nonsmooth losses."
+        return _needed(self.instance.smoothness(), "a smooth loss with a known L", way_forward)
+
+    @property
     def L(self) -> float:
-        return self._use("L", _needed(self.instance.smoothness(), "a smooth loss with a known L").L)
+        return self._use("L", self._smoothness.L)
 
     @property
     def L_i(self) -> Array:
-        return _needed(self.instance.smoothness(), "a smooth loss with a known L").L_i
+        return self._smoothness.L_i
 
     @property
     def L_max(self) -> float:
@@ -63,6 +81,11 @@ class Facts:
     @property
     def L_tilde(self) -> float:
         return self._use("L_tilde", np.sqrt(np.mean(self.L_i**2)))
+
+    @property
+    def L_batch(self) -> float:
+        """What minibatches add to a worker's expected smoothness."""
+        return self._use("L_batch", getattr(self._smoothness, "L_row", 0.0) / self.batch) if self.batch else 0.0
 
     @property
     def curvature(self) -> float:
@@ -77,6 +100,18 @@ class Facts:
         return self._use("mu", _needed(self.instance.strong_convexity() or None, "strong convexity (l2 > 0)"))
 
     @property
+    def locally_strongly_convex(self) -> bool:
+        return self._mu_min() > 0
+
+    def _mu_min(self) -> float:
+        return getattr(self.instance, "local_strong_convexity", self.instance.strong_convexity)()
+
+    @property
+    def mu_min(self) -> float:
+        """The strong convexity that every f_i has."""
+        return self._use("mu_min", _needed(self._mu_min() or None, "every f_i strongly convex (l2 > 0)"))
+
+    @property
     def x_star(self) -> Array:
         return _needed(self.instance.optimum(), "a reference optimum, which this problem lacks").x
 
@@ -87,8 +122,16 @@ class Facts:
     @property
     def M(self) -> float:
         """A bound on the subgradients within 2R of x⁰."""
-        bound = self.instance.subgradient_bound(self.x0, 2 * self.R)
-        return self._use("M", _needed(bound, "a bound on the subgradients"))
+        bound = self.instance.sampled_subgradient_bound if self.batch else self.instance.subgradient_bound
+        return self._use("M", _needed(bound(self.x0, 2 * self.R), "a bound on the subgradients"))
+
+    @property
+    def sigma(self) -> float:
+        """The sub-Gaussian scale of a one-row estimate of g_i, in the same ball; 0 if g_i is exact."""
+        if not self.constraint_batch:
+            return 0.0
+        noise = self.instance.constraint_noise(self.x0, 2 * self.R)
+        return self._use("sigma", _needed(noise, "a bound on the constraint's noise"))
 
     def gradients(self, x: Array) -> Array:
         return _needed(self.instance.gradients(x), "every worker's exact gradient")

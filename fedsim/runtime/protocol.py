@@ -9,7 +9,7 @@ from fedsim.compressors.base import Memory
 from fedsim.compressors.codec import Codec, Form
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import ProtocolError
-from fedsim.core.randomness import SHARED, Draws, Purpose
+from fedsim.core.randomness import SHARED, Draws, Purpose, sample_without_replacement
 from fedsim.core.space import Space
 from fedsim.runtime.transport import SERIALS, Kind, Message, Transport
 
@@ -79,8 +79,15 @@ class LinkEnd:
     def coin(self, p: float) -> bool:
         return bool(self._toss(SERVER)[0] < p)
 
-    def coins(self, p: float | Array) -> Mask:
+    def coins(self, p: float | list[float] | Array) -> Mask:
         return self._toss(self.workers) < (p if isinstance(p, int | float) else np.asarray(p)[self.workers])
+
+    def sample(self, count: int) -> Mask:
+        self._coin += 1
+        keys = Draws(self.seed, Purpose.COIN, self.round, self._coin, SERVER).keys()
+        chosen = np.zeros(self.n, np.bool_)
+        chosen[sample_without_replacement(keys, self.n, count)[0]] = True
+        return chosen[self.workers]
 
     def next_exchange(self) -> int:
         """The serial of the exchange that begins. It covers the coins too, since they decide what is sent."""

@@ -7,6 +7,8 @@ from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import ProtocolError
 from fedsim.core.randomness import Purpose
 from fedsim.core.space import Space
+from fedsim.links import Replicas
+from fedsim.runtime import backlogs
 from fedsim.runtime.protocol import SERVER, Cohort, LinkEnd, Verdict
 from fedsim.runtime.transport import Kind, Transport
 from fedsim.wire import scalars
@@ -59,6 +61,22 @@ class CohortLink(LinkEnd):
         padded = np.zeros(rows.shape, decoded.dtype)
         padded[where] = decoded
         return padded
+
+    def send_adding(self, rows: Array, codec: Codec, to: Array, times: float = 1.0, where: Mask | None = None) -> None:
+        to += times * self.send(rows, codec, where)
+
+    def catch_up(self, replicas: Replicas, codec: Codec, dense: Codec, where: Mask) -> Array:
+        serial = self.next_exchange()
+        present = np.flatnonzero(where)
+        if not present.size:
+            return replicas.rows[0].copy()  # type: ignore[no-any-return]
+        freshest = present[replicas.seen[present].argmax()]
+        vector: Array = replicas.rows[freshest].copy()
+        if replicas.seen[freshest] < replicas.updates:
+            vector = backlogs.replay(replicas, freshest, self._receive(Kind.VECTORS, serial), self.seed, codec, dense)
+        replicas.rows[present] = vector
+        replicas.seen[present] = replicas.updates
+        return vector
 
     def _receive(self, kind: Kind, serial: int) -> Array:
         self._check_round_goes_on()

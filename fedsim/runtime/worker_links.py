@@ -10,6 +10,8 @@ from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import ProtocolError
 from fedsim.core.randomness import Draws, Purpose
 from fedsim.core.space import Space
+from fedsim.links import Backlog
+from fedsim.runtime import backlogs
 from fedsim.runtime.ledger import Ledger
 from fedsim.runtime.protocol import BLOCK_ENTRIES, SERVER, Cohort, LinkEnd, Verdict
 from fedsim.runtime.transport import EMPTY, Kind, Transport
@@ -131,6 +133,34 @@ class FleetLinks(LinkEnd):
         self.ledger.downlink.index_bits += count * entries.index_bits
         self.ledger.downlink.framing_bytes += count * frame_bytes(buffer)
         return entries.dense(vector.size)[0]  # type: ignore[no-any-return]
+
+    def post(self, backlog: Backlog, replica: Array, update: Array, codec: Codec, dense: Codec) -> None:
+        form, draws = codec.forms[0], backlogs.update_draws(self.seed, backlog.channel, backlog.updates)
+        message, entries = form.encode(update[None], draws, self.memory(form, SERVER, SERVER[0]))
+        whole, replica[:] = backlogs.whole(replica + entries.dense(replica.size)[0], dense)
+        cost = backlogs.Cost(message.size, round(form.nominal_bits), entries.index_bits, frame_bytes(message))
+        backlogs.record(backlog, message, cost, whole.size)
+
+    def catch_up(self, backlog: Backlog, replica: Array, dense: Codec, where: Mask) -> None:
+        serial, present = self.next_exchange(), self.workers[where]
+        missed = backlog.updates - backlog.seen[present]
+        backlog.seen[present] = backlog.updates
+        if not missed.any():
+            return
+        whole = backlogs.whole(replica, dense)[0]
+        costs = backlogs.costs_of_return(backlog, missed, whole, dense)
+        sizes = np.zeros(self.n, np.int64)
+        sizes[present] = costs[:, 0]
+        self._release()
+        for rank, members in self._taking_part(where):
+            # All end up with the same vector, so like a broadcast one message serves a cohort.
+            if size := sizes[members].min():
+                buffer = whole if size == whole.size else backlog.messages[-size:]
+                self.transport.send(rank, buffer, self.booked_as or "downlink", Kind.VECTORS, serial)
+        total = backlogs.Cost(*costs.sum(axis=0).tolist())
+        traffic = self.ledger.charge("downlink", present, sizes[present], total.nominal_bits)
+        traffic.index_bits += total.index_bits
+        traffic.framing_bytes += total.framing_bytes
 
     def send_scalar(self, value: float) -> float:
         buffer = scalars.pack_floats(np.array([value]), self.space.dtype)

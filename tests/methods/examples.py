@@ -3,11 +3,24 @@
 from tests.support import BREAST_CANCER
 
 CONSTRAINED = {**BREAST_CANCER, "name": "neyman_pearson", "budget": 0.5}
+TOP, RAND = "top_k(k=3)", "rand_k(k=3)"
 
 RUNS = [
-    {"method": "safe_ef", "uplink": "top_k(k=3)", "downlink": "rand_k(k=10)", "problem": CONSTRAINED},
-    {"method": "diana", "uplink": "rand_k(k=3)", "output": "weighted"},
+    {"method": "safe_ef", "uplink": TOP, "downlink": "rand_k(k=10)", "problem": CONSTRAINED},
+    {"method": "cgd", "uplink": TOP, "problem": CONSTRAINED},
+    {"method": "diana", "uplink": RAND, "output": "weighted"},
     {"method": "diana", "uplink": "per_worker([rand_k(k=3), rand_k(k=3), float32, rand_k(k=9), float64])"},
-    {"method": "rand_diana", "uplink": "rand_k(k=10)"},
+    {"method": "rand_diana", "uplink": RAND, "p": "per_worker([0.1, 0.5, 0.5, 0.9, 1])"},
     {"method": "gd", "optimizer": "adam", "schedule": "linear", "step": 0.1},
+    {"method": "ef21_p", "downlink": TOP, "optimizer": "momentum"},
+    *({"method": name, "uplink": TOP} for name in ("ef14", "ef21_sgdm", "econtrol")),
+    *({"method": name, "uplink": RAND} for name in ("dcgd_shift", "dcgd_star", "gdci", "vr_gdci", "dasha")),
+    *({"method": name, "uplink": RAND, "p": 0.4} for name in ("marina", "adiana", "locodl")),
+    {"method": "proxskip", "p": 0.4},
+    {"method": "dcgd", "uplink": RAND, "participation": 0.2},
+    {"method": "diana", "uplink": RAND, "downlink": "rand_k(k=10)", "participation": 0.4},
+    {"method": "ef21", "uplink": TOP, "downlink": "top_k(k=8)", "participation": 0.4, "initial_shift": "gradient"},
+    {"method": "fedavg", "uplink": TOP, "prox": 0.1, "local_steps": 3, "participation": 0.6},
+    {"method": "scaffold", "local_steps": 3, "downlink": TOP, "participation": 0.4},
+    {"method": "scaffold", "local_steps": 3},
 ]
