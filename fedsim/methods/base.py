@@ -47,7 +47,7 @@ class Bound:
     """The one round for which the theorem speaks, if not all."""
 
     def at(self, round: int) -> float | None:
-        return self.start * self.rate**round + self.floor if self.only_at in (None, round) else None
+        return float(self.start * self.rate**round + self.floor) if self.only_at in (None, round) else None
 
 
 @dataclass(frozen=True, kw_only=True)

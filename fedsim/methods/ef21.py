@@ -91,7 +91,10 @@ class EF21(Tracking):
 
 @dataclass(frozen=True, kw_only=True)
 class EF21SGDM(Tracking):
-    """EF21 on each worker's momentum: v_i ← (1 − η)v_i + η∇f_i(x); g_i ← g_i + C(v_i − g_i) (Fatkhullin et al., 2023)."""
+    """EF21 on each worker's momentum (Fatkhullin et al., 2023).
+
+    v_i ← (1 − η)v_i + η∇f_i(x); g_i ← g_i + C(v_i − g_i).
+    """
 
     theorem_allows_batches = True
 

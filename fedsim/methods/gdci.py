@@ -137,7 +137,7 @@ class VRGDCI(GDCI, WithShifts):
 
     def worker_metrics(self, s: Shifts, local: Oracle, x_star: Array | None) -> dict[str, Array]:
         ideal = optimal_gradients(s, local, x_star)
-        return {} if ideal is None else {"shift_error": squares(s.h - (x_star - self.step * ideal))}
+        return {} if ideal is None or x_star is None else {"shift_error": squares(s.h - (x_star - self.step * ideal))}
 
     def server_metrics(self, s: MeanShift, means: dict[str, float], x_star: Array | None) -> dict[str, float]:
         if not means:

@@ -57,7 +57,7 @@ class Shifted(WithShifts):
 
     def receive_difference(self, s: MeanShift, workers: WorkerLinks, present: Mask | None) -> Array:
         """Move the mean shift. Returns mean(h_i + m_i), with the old shifts."""
-        return s.h + workers.mean(self.uplink, present)  # type: ignore[no-any-return]
+        return s.h + workers.mean(self.uplink, present)
 
     def variance(self, facts: Facts) -> float:
         """The papers' ω/n, with what partial participation adds."""
@@ -76,7 +76,7 @@ class Shifted(WithShifts):
 
 @dataclass(frozen=True, kw_only=True)
 class DCGD(Shifted):
-    """Distributed compressed gradient descent: no shifts, so it converges to a neighbourhood (Khirirat et al., 2018)."""
+    """Compressed gradient descent with no shifts, so it converges to a neighbourhood (Khirirat et al., 2018)."""
 
     samples_workers = True
     theorem_allows_batches = True

@@ -53,7 +53,7 @@ def costs_of_return(backlog: Backlog, missed: Array, message: Array, dense: Code
     """A `Cost` a row, for workers that have missed these many updates. `message` is the whole vector's."""
     cost = Cost(message.size, round(dense.forms[0].nominal_bits), 0, frame_bytes(message))
     by_missed = np.vstack([Cost(0, 0, 0, 0), np.cumsum(backlog.costs[::-1], axis=0), cost])
-    return by_missed[np.minimum(missed, len(by_missed) - 1)]  # type: ignore[no-any-return]
+    return by_missed[np.minimum(missed, len(by_missed) - 1)]
 
 
 def replay(replicas: Replicas, row: int, buffer: Array, seed: int, codec: Codec, dense: Codec) -> Array:
