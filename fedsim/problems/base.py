@@ -20,6 +20,8 @@ from fedsim.problems import NAMES
 class Smoothness:
     L: float
     L_i: Array
+    L_row: float = 0.0
+    """The largest constant of a one-row estimate of any f_i."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Optimum:
     x: Array
     value: float
     unique: bool
+    attained: bool = True
+    """False if `value` is an infimum that no point reaches. `x` is then only a point close to it in value."""
 
 
 class Instance(ABC):
@@ -34,6 +38,7 @@ class Instance(ABC):
 
     space: Space
     constrained: bool = False
+    convex: bool = True
     data_hash: str = ""
     work: float = math.inf
     """About how many nanoseconds all workers' gradients take together. It only guides the use of ranks."""
@@ -58,12 +63,24 @@ class Instance(ABC):
     def strong_convexity(self) -> float:
         return 0.0
 
+    def local_strong_convexity(self) -> float:
+        """A μ that every f_i has."""
+        return 0.0
+
     def optimum(self) -> Optimum | None:
         """None if it is unknown, too costly, or no point is feasible."""
         return None
 
     def subgradient_bound(self, centre: Array, radius: float) -> float | None:
         """M: a bound on every worker's subgradients of f and g within a ball."""
+        return None
+
+    def sampled_subgradient_bound(self, centre: Array, radius: float) -> float | None:
+        """The same for subgradients that are estimated from a minibatch of any size."""
+        return None
+
+    def constraint_noise(self, centre: Array, radius: float) -> float | None:
+        """σ, such that within a ball an estimate of g_i from N samples has E exp(N·error²/σ²) ≤ e."""
         return None
 
     def gradients(self, x: Array) -> Array | None:
@@ -84,6 +101,9 @@ class Oracle(ABC):
 
     def begin_round(self, server: ServerLink) -> None:  # noqa: B027
         """Draw the sample that this round's calls share. What it sends is charged."""
+
+    def resample(self, draws: Draws) -> None:  # noqa: B027
+        """Draw a fresh sample within a round, as a local step needs. It sends nothing."""
 
     @abstractmethod
     def grad_f(self, x: Array) -> Array: ...
