@@ -1,12 +1,13 @@
 """What a compressor is."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from fedsim.compressors import NAMES
 from fedsim.compressors.entries import Entries
 from fedsim.core.arrays import Array
 from fedsim.core.components import Component
+from fedsim.core.errors import InputError
 from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
 from fedsim.wire.frames import Reader, Writer
@@ -17,6 +18,13 @@ class Memory(NamedTuple):
 
     state: Any
     rows: Array
+
+
+class Contraction(NamedTuple):
+    """C(x) / `divisor` is contractive with `delta`."""
+
+    divisor: float
+    delta: float
 
 
 class Compressor(Component, ABC):
@@ -38,6 +46,42 @@ class Compressor(Component, ABC):
         """δ in E‖C(x) − x‖² ≤ (1 − δ)‖x‖², or None if it is contractive only when divided by 1 + ω."""
         return None
 
+    def contraction(self, space: Space) -> Contraction:
+        """Its form for a method that needs a contractive compressor."""
+        if (delta := self.delta(space)) is not None:
+            return Contraction(1.0, delta)
+        if (omega := self.omega(space)) is None:
+            raise InputError(f"{self} declares neither δ nor ω")
+        return Contraction(1 + omega, 1 / (1 + omega))
+
+    def omega_mean(self, space: Space) -> float | None:
+        """The same for the workers' mean: E‖mean(Q_i(x_i) − x_i)‖² ≤ this · mean‖x_i‖²."""
+        omega = self.omega(space)
+        return None if omega is None else omega / space.workers
+
+    @property
+    def independent(self) -> bool:
+        """Whether each worker's randomness is its own."""
+        return True
+
+    @property
+    def sparse(self) -> bool:
+        """Whether it decodes to entries with indices."""
+        return False
+
+    @property
+    def deterministic(self) -> bool:
+        return False
+
+    @property
+    def keeps_non_finite(self) -> bool:
+        """Whether NaN or infinity anywhere in a vector is sure to show in what it decodes to. If not, `Form` looks."""
+        return False
+
+    def as_message(self) -> Self:
+        """This compressor where its payload is the whole message, so that the frame tells its length."""
+        return self
+
     def start(self, space: Space, senders: int) -> Any:
         """The state that `senders` senders keep between messages: a dataclass of `PerWorker` arrays."""
         return None
@@ -56,7 +100,10 @@ class Compressor(Component, ABC):
 
     @abstractmethod
     def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
-        """Append each row's payload. Returns what `read` will return, bit for bit, in arrays of its own."""
+        """Append each row's payload. Returns what `read` will return, bit for bit, in arrays of its own.
+
+        Where `out.decodes` is false, nobody looks at the result's values.
+        """
 
     @abstractmethod
     def read(self, source: Reader, space: Space, draws: Draws) -> Entries:

@@ -1,76 +1,18 @@
 """A compressor fitted to a link: to its vectors, and to the class of operator that the method needs."""
 
 from collections.abc import Iterator
-from enum import Enum
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from fedsim.compressors.base import Compressor, Memory
-from fedsim.compressors.entries import Entries
+from fedsim.compressors.base import Compressor
+from fedsim.compressors.form import Form, Role
 from fedsim.core.arrays import Array
-from fedsim.core.errors import InputError, located
+from fedsim.core.errors import InputError
 from fedsim.core.notation import Call, listed, spell
-from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
-from fedsim.wire.frames import MAX_PAYLOAD_BYTES, Frames, Reader, Writer
 
-
-class Role(Enum):
-    UNBIASED = "unbiased"
-    CONTRACTIVE = "contractive"
-    EXACT = "exact"
-    ANY = "any"
-    """The unbiased form where there is one."""
-
-
-class Form:
-    """One compressor in one role."""
-
-    def __init__(self, compressor: Compressor, space: Space, role: Role) -> None:
-        with located(str(compressor)):
-            compressor.check(space)
-        omega, delta = compressor.omega(space), compressor.delta(space)
-        if role is Role.EXACT and not compressor.exact:
-            raise InputError(f"this message is sent uncompressed, so use float32 or float64, not {compressor}")
-        if role is Role.UNBIASED and omega is None:
-            raise InputError(
-                f"{compressor} is biased, and this method needs an unbiased compressor. Use one such as rand_k, "
-                f"or make it unbiased with induced(biased={compressor}, unbiased=rand_k(…))."
-            )
-        self.divisor = 1.0
-        if role is Role.CONTRACTIVE and delta is None:
-            if omega is None:
-                raise InputError(f"{compressor} declares neither δ nor ω")
-            self.divisor = 1 + omega
-            omega, delta = 0.0 if omega == 0 else None, 1 / self.divisor
-        self.compressor = compressor
-        self.space = space
-        self.omega = np.nan if omega is None else omega
-        self.delta = np.nan if delta is None else delta
-        self.entries = compressor.entries(space)
-        self.nominal_bits = compressor.nominal_bits(space)
-        self.max_bytes = (compressor.max_bits(space) + 7) // 8
-        if self.max_bytes > MAX_PAYLOAD_BYTES:
-            raise InputError(f"a message of {compressor} could pass msgpack's limit of 4 GiB")
-
-    def encode(self, rows: Array, draws: Draws, memory: Memory | None = None) -> tuple[Array, Entries]:
-        """The rows' messages in one buffer, and what they decode to."""
-        out = Writer(len(rows), self.max_bytes)
-        entries = self.compressor.write(np.ascontiguousarray(rows, self.space.dtype), out, self.space, draws, memory)
-        entries.scale /= self.divisor
-        entries.index_bits = out.index_bits
-        return out.framed(), entries
-
-    def decode(self, source: Reader, draws: Draws) -> Entries:
-        entries = self.compressor.read(source, self.space, draws)
-        source.finish()
-        entries.index_bits = source.index_bits
-        entries.scale /= self.divisor
-        return entries
-
-    def decode_one(self, message: Array, draws: Draws) -> Array:
-        return self.decode(Frames(message, 1).reader(slice(None)), draws).dense(self.space.size)[0]  # type: ignore[no-any-return]
+__all__ = ["Codec", "Contractive", "Exact", "Form", "Role", "Unbiased"]
 
 
 class Codec:
@@ -92,6 +34,11 @@ class Codec:
         """The largest ω of any worker; NaN if one is biased."""
         self.delta = float(self.deltas.min())
         """The smallest δ of any worker; NaN if one is not contractive."""
+        self.independent = all(compressor.independent for compressor in distinct)
+        self.deterministic = all(compressor.deterministic for compressor in distinct)
+        mixed = self.omega / space.workers if self.independent else self.omega
+        self.omega_mean = self.forms[0].omega_mean if self.uniform else mixed
+        """E‖mean(Q_i(x_i) − x_i)‖² ≤ omega_mean · mean‖x_i‖². It is ω/n for independent compressors."""
 
     def stretches(self, workers: Array, max_entries: int) -> Iterator[tuple[slice, Form]]:
         """Consecutive rows that share a form and decode to about `max_entries` entries at most."""

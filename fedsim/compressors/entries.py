@@ -8,25 +8,28 @@ from fedsim.core.jit import kernel
 
 @kernel
 def _scatter(dense: Array, values: Array, indices: Array, scale: float) -> None:
+    factor = values.dtype.type(scale)
     for row in range(values.shape[0]):
         for slot in range(values.shape[1]):
-            dense[row, np.uint64(indices[row, slot])] += values[row, slot] * scale
+            dense[row, indices[row, slot]] += values[row, slot] * factor
 
 
 @kernel
 def _add_sparse(total: Array, values: Array, indices: Array, scale: float, weights: Array | None) -> None:
+    factor = values.dtype.type(scale)
     for row in range(values.shape[0]):
         weight = 1.0 if weights is None else weights[row]
         for slot in range(values.shape[1]):
-            total[np.uint64(indices[row, slot])] += weight * (values[row, slot] * scale)
+            total[indices[row, slot]] += weight * (values[row, slot] * factor)
 
 
 @kernel
 def _add_dense(total: Array, values: Array, scale: float, weights: Array | None) -> None:
+    factor = values.dtype.type(scale)
     for row in range(values.shape[0]):
         weight = 1.0 if weights is None else weights[row]
         for column in range(values.shape[1]):
-            total[column] += weight * (values[row, column] * scale)
+            total[column] += weight * (values[row, column] * factor)
 
 
 class Entries:
@@ -43,15 +46,21 @@ class Entries:
 
     def dense(self, size: int) -> Array:
         if self.indices is None:
-            return self.values if self.scale == 1 else self.values * self.scale
+            return self.values if self.scale == 1 else self.values * float(self.scale)
         dense = np.zeros((len(self.values), size), self.values.dtype)
-        _scatter(dense, self.values, self.indices, self.values.dtype.type(self.scale))
+        _scatter(dense, self.values, self.indices, self.scale)
         return dense
+
+    def plus(self, other: "Entries", size: int) -> "Entries":
+        """The sum of two batches, sparse if both are."""
+        if self.indices is None or other.indices is None:
+            return Entries(self.dense(size) + other.dense(size))
+        values = np.concatenate((self.values * float(self.scale), other.values * float(other.scale)), axis=1)
+        return Entries(values, np.concatenate((self.indices, other.indices), axis=1))
 
     def add_to(self, total: Array, weights: Array | None = None) -> None:
         """Add the vectors to `total` in row order, with work in proportion to the entries."""
-        scale = self.values.dtype.type(self.scale)
         if self.indices is None:
-            _add_dense(total, self.values, scale, weights)
+            _add_dense(total, self.values, self.scale, weights)
         else:
-            _add_sparse(total, self.values, self.indices, scale, weights)
+            _add_sparse(total, self.values, self.indices, self.scale, weights)

@@ -1,15 +1,13 @@
 """Every entry as an IEEE float."""
 
 from dataclasses import dataclass
-from typing import ClassVar
-
-import numpy as np
 
 from fedsim.compressors.base import Compressor, Memory
 from fedsim.compressors.entries import Entries
 from fedsim.core.arrays import Array
 from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
+from fedsim.wire.floats import read_float32, write_float32
 from fedsim.wire.frames import Reader, Writer
 
 
@@ -17,8 +15,7 @@ from fedsim.wire.frames import Reader, Writer
 class Float32(Compressor):
     """No compression: 4 bytes an entry."""
 
-    exact = True
-    wire_type: ClassVar[np.dtype[np.floating]] = np.dtype("<f4")
+    exact = deterministic = keeps_non_finite = True
 
     def omega(self, space: Space) -> float:
         return 0.0
@@ -27,22 +24,28 @@ class Float32(Compressor):
         return 1.0
 
     def max_bits(self, space: Space) -> int:
-        return 8 * self.wire_type.itemsize * space.size + 7
+        return 32 * space.size + 7
 
     def nominal_bits(self, space: Space) -> float:
         return 32 * space.size
 
     def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
-        rounded = rows.astype(self.wire_type)
-        out.put_array(rounded)
-        return Entries(rounded.astype(space.dtype, copy=False))
+        return Entries(write_float32(out, rows))
 
     def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
-        return Entries(source.take_array(space.size, self.wire_type).astype(space.dtype, copy=False))
+        return Entries(read_float32(source, space.size, space.dtype))
 
 
 @dataclass(frozen=True)
 class Float64(Float32):
     """No compression and no rounding: 8 bytes an entry."""
 
-    wire_type = np.dtype("<f8")
+    def max_bits(self, space: Space) -> int:
+        return 64 * space.size + 7
+
+    def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
+        out.put_array(rows.astype("<f8", copy=False))
+        return Entries(rows.copy() if out.decodes else rows)
+
+    def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
+        return Entries(source.take_array(space.size, "<f8").astype(space.dtype, copy=False))

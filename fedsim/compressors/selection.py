@@ -1,55 +1,119 @@
-"""Exact selection of the entries of largest magnitude."""
+"""Exact selection of the entries of largest magnitude, in linear time. NaN is above everything."""
+
+import math
+from typing import Any
 
 import numpy as np
 
 from fedsim.core.arrays import Array
-from fedsim.core.jit import kernel
+from fedsim.core.jit import inline, kernel
+from fedsim.core.randomness import random_below
+from fedsim.wire.bits import magnitude_bits, trailing_zeros
+from fedsim.wire.indices import INDEX
+
+_HIGHEST = 2**63 - 1
+_SAMPLED_FROM = 8192
+_MOST_SAMPLES = 32768
+
+
+@inline
+def _extremes(values: Array, low: int, high: int) -> tuple[int, int]:
+    """The least and the greatest magnitude within low … high."""
+    least, greatest = high, low
+    for slot in range(values.size):
+        magnitude = magnitude_bits(values[slot])
+        least = min(least, magnitude if magnitude >= low else high)
+        greatest = max(greatest, magnitude if magnitude <= high else low)
+    return least, greatest
+
+
+@inline
+def _cut(values: Array, count: int) -> tuple[int, int]:
+    """(floor, ties): the `count` largest are those above the floor, and the first `ties` that equal it.
+
+    Bisection on the magnitudes' bits: 63 steps at most, each a pass that vectorises.
+    """
+    low, high, above, reaching, stalled = 0, _HIGHEST, 0, values.size, True
+    while True:
+        if stalled:  # ties, or an empty stretch: skip to the magnitudes that occur
+            low, high = _extremes(values, low, high)
+        if low >= high:
+            return low, count - above
+        middle, found = low + ((high - low) >> 1), 0
+        for slot in range(values.size):
+            found += magnitude_bits(values[slot]) > middle
+        if found == count:
+            return middle, 0
+        stalled = found == above or found == reaching
+        if found > count:
+            low, reaching = middle + 1, found
+        else:
+            high, above = middle, found
+
+
+@inline
+def _above(values: Array, start: int, floor: int) -> Any:
+    """A bit for each of the 64 entries from `start`."""
+    mask = 0
+    for bit in range(min(64, values.size - start)):
+        mask |= np.int64(magnitude_bits(values[np.uint64(start + bit)]) > floor) << bit
+    return mask
+
+
+@inline
+def _keep(values: Array, floor: int, ties: int, indices: Array, kept: Array, again: bool) -> int:
+    """Copy out what passes the cut. Returns how many; −1 if too many. `again` thins out an earlier result."""
+    found = 0
+    for start in range(0, values.size, 64):
+        mask = _above(values, start, floor)
+        level = _above(values, start, floor - 1) ^ mask if ties else 0
+        while level and ties:
+            mask, level, ties = mask | (level & -level), level & (level - 1), ties - 1
+        while mask:
+            if found == kept.size:
+                return -1
+            at, slot = np.uint64(start + trailing_zeros(mask)), np.uint64(found)
+            indices[slot], kept[slot] = indices[at] if again else at, values[at]
+            mask, found = mask & (mask - 1), found + 1
+    return found
 
 
 @kernel
-def _largest(bits: Array, count: int, magnitude: int, width: int) -> Array:
-    """Radix selection on the floats' bits: linear time, with NaN above everything."""
-    chosen = np.empty((bits.shape[0], count), np.int64)
-    candidates = np.empty(bits.shape[1], np.int64)
-    histogram = np.empty(64, np.int64)
-    for row in range(bits.shape[0]):
-        alive, wanted, shift = bits.shape[1], count, width - 1
-        for column in range(alive):
-            candidates[column] = bits[row, column] & magnitude
-        while alive > 1 and shift > 0:
-            shift = max(shift - 6, 0)
-            histogram[:] = 0
-            for slot in range(alive):
-                histogram[(candidates[slot] >> shift) & 63] += 1
-            digit = 63
-            while histogram[digit] < wanted:
-                wanted -= histogram[digit]
-                digit -= 1
-            kept = 0
-            for slot in range(alive):
-                candidates[kept] = candidates[slot]
-                kept += (candidates[slot] >> shift) & 63 == digit
-            alive = kept
-        threshold, found = candidates[0], 0
-        for column in range(bits.shape[1]):
-            value = bits[row, column] & magnitude
-            if value > threshold or (value == threshold and wanted > 0):
-                wanted -= value == threshold
-                chosen[row, found] = column
-                found += 1
-    return chosen
-
-
-def largest(rows: Array, count: int) -> Array:
-    """The positions, increasing, of each row's `count` largest magnitudes. Ties go to the lowest index."""
-    width = 8 * rows.itemsize
-    return _largest(rows.view(f"i{rows.itemsize}"), count, 2 ** (width - 1) - 1, width)
+def _select(rows: Array, count: int, indices: Array, kept: Array, again: bool) -> None:
+    for row in range(len(rows)):
+        floor, ties = _cut(rows[row], count)
+        _keep(rows[row], floor, ties, indices[row], kept[row], again)
 
 
 @kernel
-def gather(rows: Array, indices: Array) -> Array:
-    values = np.empty(indices.shape, rows.dtype)
-    for row in range(indices.shape[0]):
-        for slot in range(indices.shape[1]):
-            values[row, slot] = rows[row, np.uint64(indices[row, slot])]
-    return values
+def _shortlist(values: Array, samples: int, rank: int, indices: Array, kept: Array) -> int:
+    """Copy out the entries above a sample's `rank`-th largest."""
+    sample = np.empty(samples, values.dtype)
+    for slot in range(samples):
+        sample[slot] = values[np.uint64(random_below(1, slot, values.size))]
+    return _keep(values, _cut(sample, rank)[0], 0, indices, kept, False)
+
+
+def _select_by_sample(row: Array, count: int) -> tuple[Array, Array]:
+    """`largest` for one long 1 × d row. The sample decides only how long it takes."""
+    samples = min(row.size // 32, _MOST_SAMPLES)
+    expected = samples * count / row.size
+    rank = min(samples, round(expected + 4 * math.sqrt(expected * (1 - count / row.size)) + 2))
+    room = min(row.size, round((rank + 5 * math.sqrt(rank) + 2) * row.size / samples))
+    indices, kept = np.empty((1, room), INDEX), np.empty((1, room), row.dtype)
+    found = _shortlist(row[0], samples, rank, indices[0], kept[0])
+    _select(kept[:, :found] if found >= count else row, count, indices, kept, found >= count)
+    return indices[:, :count], kept[:, :count]
+
+
+def largest(rows: Array, count: int) -> tuple[Array, Array]:
+    """The positions, increasing, and the values of each row's `count` largest. Ties go to the lowest index."""
+    if rows.shape[1] >= _SAMPLED_FROM and len(rows) == 1:
+        return _select_by_sample(rows, count)
+    indices, kept = np.empty((len(rows), count), INDEX), np.empty((len(rows), count), rows.dtype)
+    if rows.shape[1] < _SAMPLED_FROM:
+        _select(rows, count, indices, kept, False)
+    else:
+        for row in range(len(rows)):
+            indices[row], kept[row] = _select_by_sample(rows[row : row + 1], count)
+    return indices, kept

@@ -1,79 +1,50 @@
 """Compressors that keep k entries: which entries × how their values are coded."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cache
 
-from fedsim.compressors.base import Compressor, Memory
+from fedsim.compressors.base import Compressor, Contraction, Memory
 from fedsim.compressors.entries import Entries
 from fedsim.compressors.floats import Float32
-from fedsim.compressors.selection import gather, largest
+from fedsim.compressors.masks import dealt_hands, gather, random_masks
+from fedsim.compressors.selection import largest
 from fedsim.core.arrays import Array
 from fedsim.core.components import Count, Fraction
-from fedsim.core.errors import InputError
-from fedsim.core.randomness import Draws, sample_without_replacement
+from fedsim.core.errors import InputError, located
+from fedsim.core.randomness import SHARED, Draws
 from fedsim.core.space import Space
 from fedsim.wire.frames import Reader, Writer
 from fedsim.wire.indices import max_index_bits, read_indices, write_indices
 
-_kept_space = cache(Space)
+_space = cache(Space)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Sparsifier(Compressor):
-    k: Count | None = None
-    ratio: Fraction | None = None
     values: Compressor = Float32()  # noqa: RUF009
 
     def check(self, space: Space) -> None:
-        if (self.k is None) == (self.ratio is None):
-            raise InputError("give either k or ratio, as in (k=30) or (ratio=0.1)")
-        if self.entries(space) > space.size:
-            raise InputError(f"k = {self.k} is more than the dimension, {space.size}")
-        if isinstance(self.values, Sparsifier):
-            raise InputError("values must be a dense compressor, such as float32")
+        with located("values"):
+            self.values.check(self.kept(space))
+            if self.values.sparse:
+                raise InputError(f"use a dense compressor, such as float32, sign or natural, not {self.values}")
 
-    def entries(self, space: Space) -> int:
-        return self.k or max(1, round((self.ratio or 1) * space.size))
+    @property
+    def sparse(self) -> bool:
+        return True
+
+    @property
+    def independent(self) -> bool:
+        return self.values.independent
 
     def kept(self, space: Space) -> Space:
         """The space of the kept values."""
-        return _kept_space(self.entries(space), space.dtype, space.workers)
+        return _space(self.entries(space), space.dtype, space.workers)
 
-
-@dataclass(frozen=True)
-class TopK(Sparsifier):
-    """The k entries of largest magnitude, with coded indices. δ = k/d."""
-
-    def delta(self, space: Space) -> float:
-        return self.entries(space) / space.size
-
-    def max_bits(self, space: Space) -> int:
-        return self.values.max_bits(self.kept(space)) + max_index_bits(space.size, self.entries(space))
-
-    def nominal_bits(self, space: Space) -> float:
-        index_bits = self.entries(space) * math.ceil(math.log2(space.size))
-        return self.values.nominal_bits(self.kept(space)) + index_bits
-
-    def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
-        indices = largest(rows, self.entries(space))
-        kept = self.values.write(gather(rows, indices), out, self.kept(space), draws, None)
-        write_indices(out, indices, space.size)
-        return Entries(kept.values, indices, kept.scale)
-
-    def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
-        kept = self.values.read(source, self.kept(space), draws)
-        return Entries(kept.values, read_indices(source, self.entries(space), space.size), kept.scale)
-
-
-@dataclass(frozen=True)
-class RandK(Sparsifier):
-    """k entries drawn without replacement, times d/k. Both ends draw them, so no index is sent. ω = d/k − 1."""
-
-    shared: bool = False
-
-    def omega(self, space: Space) -> float:
-        return space.size / self.entries(space) - 1
+    def start(self, space: Space, senders: int) -> object:
+        return self.values.start(self.kept(space), senders)
 
     def max_bits(self, space: Space) -> int:
         return self.values.max_bits(self.kept(space))
@@ -81,16 +52,167 @@ class RandK(Sparsifier):
     def nominal_bits(self, space: Space) -> float:
         return self.values.nominal_bits(self.kept(space))
 
-    def _draw(self, space: Space, draws: Draws) -> Array:
-        keys = (draws.shared() if self.shared else draws).keys()
-        return sample_without_replacement(keys, space.size, self.entries(space))
+
+@dataclass(frozen=True, kw_only=True)
+class Counted(Sparsifier):
+    k: Count | None = None
+    ratio: Fraction | None = None
+
+    def check(self, space: Space) -> None:
+        if (self.k is None) == (self.ratio is None):
+            raise InputError("give either k or ratio, as in (k=30) or (ratio=0.1)")
+        if self.entries(space) > space.size:
+            raise InputError(f"k = {self.k} is more than the dimension, {space.size}")
+        super().check(space)
+
+    def entries(self, space: Space) -> int:
+        return self.k or max(1, round((self.ratio or 1) * space.size))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TopK(Counted):
+    """The k entries of largest magnitude, with coded indices. δ = k/d, times the δ of `values`."""
+
+    @property
+    def deterministic(self) -> bool:
+        return self.values.deterministic
+
+    @property
+    def keeps_non_finite(self) -> bool:
+        return self.values.keeps_non_finite
+
+    def delta(self, space: Space) -> float | None:
+        divisor, delta = self.contraction(space)
+        return delta if divisor == 1 else None
+
+    def contraction(self, space: Space) -> Contraction:
+        divisor, delta = self.values.contraction(self.kept(space))
+        return Contraction(divisor, delta * self.entries(space) / space.size)
+
+    def max_bits(self, space: Space) -> int:
+        return super().max_bits(space) + max_index_bits(space.size, self.entries(space))
+
+    def nominal_bits(self, space: Space) -> float:
+        return super().nominal_bits(space) + self.entries(space) * math.ceil(math.log2(space.size))
 
     def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
-        indices = self._draw(space, draws)
-        kept = self.values.write(gather(rows, indices), out, self.kept(space), draws.child(0), None)
-        return Entries(kept.values, indices, kept.scale * (space.size / indices.shape[1]))
+        kept = self.kept(space)
+        indices, values = largest(rows, kept.size)
+        entries = self.values.write(values, out, kept, draws, memory)
+        write_indices(out, indices, space.size)
+        entries.indices = indices
+        return entries
 
     def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
-        indices = self._draw(space, draws)
-        kept = self.values.read(source, self.kept(space), draws.child(0))
-        return Entries(kept.values, indices, kept.scale * (space.size / indices.shape[1]))
+        kept = self.kept(space)
+        entries = self.values.read(source, kept, draws)
+        entries.indices = read_indices(source, kept.size, space.size)
+        return entries
+
+
+class Drawn(Sparsifier):
+    """Keeps each entry with probability 1/`spread`. Unbiased values are multiplied by it; biased ones are not."""
+
+    @abstractmethod
+    def spread(self, space: Space) -> float: ...
+
+    @abstractmethod
+    def mask_omega_mean(self, space: Space) -> float:
+        """`omega_mean` with exact values."""
+
+    def gain(self, space: Space, kept: Space) -> float:
+        return 1.0 if self.values.omega(kept) is None else self.spread(space)
+
+    def omega(self, space: Space) -> float | None:
+        omega = self.values.omega(self.kept(space))
+        return None if omega is None else self.spread(space) * (1 + omega) - 1
+
+    def omega_mean(self, space: Space) -> float | None:
+        omega = self.values.omega_mean(self.kept(space))
+        return None if omega is None else self.mask_omega_mean(space) + self.spread(space) * omega
+
+    def delta(self, space: Space) -> float | None:
+        if self.omega(space) is not None:
+            return None
+        divisor, delta = self.values.contraction(self.kept(space))
+        return delta / self.spread(space) if divisor == 1 else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandK(Drawn, Counted):
+    """k entries drawn without replacement, times d/k. Both ends draw them, so no index is sent. ω = d/k − 1."""
+
+    shared: bool = False
+
+    @property
+    def independent(self) -> bool:
+        return not self.shared and self.values.independent
+
+    def spread(self, space: Space) -> float:
+        return space.size / self.entries(space)
+
+    def mask_omega_mean(self, space: Space) -> float:
+        return (self.spread(space) - 1) / (1 if self.shared else space.workers)
+
+    def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
+        kept = self.kept(space)
+        indices = random_masks(draws, space.size, kept.size, self.shared)
+        entries = self.values.write(gather(rows, indices), out, kept, draws, memory)
+        entries.indices = indices
+        entries.scale *= self.gain(space, kept)
+        return entries
+
+    def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
+        kept = self.kept(space)
+        entries = self.values.read(source, kept, draws)
+        entries.indices = random_masks(draws, space.size, kept.size, self.shared)
+        entries.scale *= self.gain(space, kept)
+        return entries
+
+
+@dataclass(frozen=True, kw_only=True)
+class PermK(Drawn):
+    """The entries are shuffled and dealt among the n workers, times n (Szlendak et al., 2022). ω = n − 1.
+
+    With more workers than entries, the pack holds c = ⌊n/d⌋ copies of each, and n/c takes the place of n. Blanks fill
+    it to a multiple of n. Either way, workers who all hold x send exactly x on average.
+    """
+
+    @property
+    def independent(self) -> bool:
+        return False
+
+    def copies(self, space: Space) -> int:
+        return max(1, space.workers // space.size)
+
+    def entries(self, space: Space) -> int:
+        return -(-space.size // space.workers)
+
+    def spread(self, space: Space) -> float:
+        return space.workers / self.copies(space)
+
+    def mask_omega_mean(self, space: Space) -> float:
+        return (self.spread(space) - 1) / max(1, space.workers - 1)
+
+    def _deal(self, space: Space, draws: Draws) -> tuple[Array, Array]:
+        """Each worker's positions, and which of them are blanks."""
+        if draws.workers[0] == SHARED:
+            raise InputError("perm_k deals the entries among the workers, so it cannot compress a broadcast")
+        cards = dealt_hands(draws, space.workers, self.entries(space))
+        blanks = cards >= self.copies(space) * space.size
+        cards %= space.size
+        return cards, blanks
+
+    def _placed(self, entries: Entries, indices: Array, blanks: Array, space: Space) -> Entries:
+        entries.values[blanks] = 0
+        return Entries(entries.values, indices, entries.scale * self.gain(space, self.kept(space)))
+
+    def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
+        indices, blanks = self._deal(space, draws)
+        values = gather(rows, indices)
+        values[blanks] = 0
+        entries = self.values.write(values, out, self.kept(space), draws, memory)
+        return self._placed(entries, indices, blanks, space) if out.decodes else entries
+
+    def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
+        return self._placed(self.values.read(source, self.kept(space), draws), *self._deal(space, draws), space)

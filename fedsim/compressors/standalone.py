@@ -1,35 +1,100 @@
 """The codecs on their own, without MPI."""
 
+import math
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fedsim.compressors.base import Compressor
-from fedsim.compressors.codec import Form, Role
+from fedsim.compressors.form import Form, Role
 from fedsim.core.arrays import Array
+from fedsim.core.errors import InputError
 from fedsim.core.randomness import Draws, Purpose
 from fedsim.core.space import Space
 
-_FIRST_WORKER = np.zeros(1, np.int64)
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_UPLINK = int(Purpose.UPLINK)
+
+
+def _whole(name: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
+    try:
+        if least <= (number := operator.index(value)) <= most:
+            return number
+    except TypeError:
+        pass
+    raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+
+
+def _as_row(x: Any) -> Array:
+    try:
+        array = np.asarray(x)
+    except ValueError as error:
+        raise InputError(f"x must be an array of real numbers: {error}") from None
+    if array.dtype is not _FLOAT64 and array.dtype is not _FLOAT32:
+        if array.dtype.kind not in "fiub":
+            raise InputError(f"x must be an array of real numbers, not of {array.dtype}")
+        array = array.astype(_FLOAT64)
+    if not array.size:
+        raise InputError("x is empty")
+    return array.ravel()[None]
 
 
 class Standalone:
-    """A compressor, in its unbiased form where it has one. Both ends need the same `seed`."""
+    """A compressor, in its unbiased form where it has one. Both ends need the same `seed`; use each for one vector."""
 
-    def __init__(self, compressor: Compressor) -> None:
+    def __init__(self, compressor: Compressor, shapes: Sequence[Sequence[int]], workers: int, worker: int) -> None:
+        if not all(isinstance(shape, Sequence) for shape in shapes):
+            raise InputError(f"shapes must be a list of shapes, such as [(64, 32), (64,)], not {shapes!r}")
         self.compressor = compressor
+        self._shapes = tuple(tuple(_whole("a shape's side", side, 1) for side in shape) for shape in shapes)
+        self._workers = _whole("workers", workers, 1, 2**30)
+        self._worker = np.array([_whole("worker", worker, 0, workers - 1)])
+        self._forms: dict[tuple[int, np.dtype[Any]], Form] = {}
+
+    def _form(self, size: int, dtype: np.dtype[Any] = _FLOAT64) -> Form:
+        if (form := self._forms.get((size, dtype))) is None:
+            if self._shapes and (total := sum(map(math.prod, self._shapes))) != size:
+                raise InputError(f"the shapes hold {total} entries, and the vector {size}")
+            space = Space(size, dtype.name, self._workers, self._shapes)
+            form = self._forms[size, dtype] = Form(self.compressor, space, Role.ANY)
+        return form
+
+    def _draws(self, seed: int) -> Draws:
+        return Draws(_whole("seed", seed, 0), _UPLINK, 0, 0, self._worker)
 
     def encode(self, x: Any, seed: int = 0) -> bytes:
-        """One whole message."""
-        rows = np.asarray(x).reshape(1, -1)
-        form = Form(self.compressor, Space(rows.size, "float32" if rows.dtype == np.float32 else "float64"), Role.ANY)
-        return form.encode(rows, Draws(seed, Purpose.UPLINK, 0, 0, _FIRST_WORKER))[0].tobytes()
+        """One whole message for the entries of `x`, in row-major order."""
+        row = _as_row(x)
+        return self._form(row.size, row.dtype).encode_one(row, self._draws(seed)).tobytes()
 
     def decode(self, payload: bytes, size: int, seed: int = 0) -> Array:
-        form = Form(self.compressor, Space(size), Role.ANY)
-        return form.decode_one(np.frombuffer(payload, np.uint8), Draws(seed, Purpose.UPLINK, 0, 0, _FIRST_WORKER))
+        """The flat float64 vector of `size` entries. Raises `PayloadError` if `payload` is no message of this codec."""
+        if not isinstance(payload, bytes | bytearray | memoryview):
+            raise InputError(f"payload must be the bytes that encode returned, not {type(payload).__name__}")
+        form = self._form(_whole("size", size, 1))
+        with np.errstate(all="ignore"):
+            return form.decode_one(np.frombuffer(bytearray(payload), np.uint8), self._draws(seed))
+
+    def omega(self, size: int) -> float | None:
+        """ω for vectors of `size` entries, or None if it is biased."""
+        return self.compressor.omega(self._form(_whole("size", size, 1)).space)
+
+    def delta(self, size: int) -> float | None:
+        """δ for vectors of `size` entries, or None if it is contractive only when scaled down."""
+        return self.compressor.delta(self._form(_whole("size", size, 1)).space)
+
+    def __repr__(self) -> str:
+        return f"compressor({str(self.compressor)!r})"
 
 
-def compressor(description: str) -> Standalone:
-    """The codec that a study would name as `description`, such as "top_k(k=30)"."""
-    return Standalone(Compressor.create(description))
+def compressor(
+    description: str | Compressor, *, shapes: Sequence[Sequence[int]] = (), workers: int = 1, worker: int = 0
+) -> Standalone:
+    """The codec that a study would name as `description`, such as "top_k(k=30)".
+
+    `shapes` lists the arrays that a vector holds, for `low_rank`. Each `worker` of `workers` draws its own randomness
+    from a seed, and gets its own share of `perm_k`.
+    """
+    return Standalone(Compressor.create(description), shapes, workers, worker)

@@ -43,12 +43,19 @@ def random_below(key: Any, counter: Any, bound: Any) -> Any:
     return np.int64(random_unit(key, counter) * bound)
 
 
-@kernel
-def _keys(seed: int, purpose: int, round: int, draw: int, part: int, workers: Array) -> Array:
+@inline
+def worker_key(address: tuple[int, ...], worker: int) -> Any:
+    """The key of a worker's stream at `Draws.address`."""
+    seed, purpose, round, draw, part = address
     stream = random_bits(random_bits(random_bits(random_bits(seed, purpose), round), draw), part)
+    return random_bits(stream, worker + 1)
+
+
+@kernel
+def _keys(address: tuple[int, ...], workers: Array) -> Array:
     keys = np.empty(workers.size, np.uint64)
     for row in range(workers.size):
-        keys[row] = random_bits(stream, workers[row] + 1)
+        keys[row] = worker_key(address, workers[row])
     return keys
 
 
@@ -74,9 +81,14 @@ class Draws:
         self.workers = workers
         self.part = part
 
+    @property
+    def address(self) -> tuple[int, ...]:
+        """For `worker_key`, in a kernel that saves the call to `keys`."""
+        return self.seed, self.purpose, self.round, self.draw, self.part
+
     def keys(self) -> Array:
         """A 64-bit key a worker, for `random_bits` and its kin in a kernel."""
-        return _keys(self.seed, self.purpose, self.round, self.draw, self.part, self.workers)
+        return _keys(self.address, self.workers)
 
     def uniform(self, count: int) -> Array:
         """`count` numbers in [0, 1) a worker, one row each."""
@@ -99,18 +111,49 @@ class Draws:
         return Draws(self.seed, self.purpose, self.round, self.draw, self.workers, 8 * self.part + number + 1)
 
 
+@inline
+def sampling_table(population: int, count: int) -> Array:
+    """Scratch for `fill_sample`: a bit a candidate, or a hash table where that would take more than O(count)."""
+    words = 4
+    while words < min(4 * count, (population + 31) >> 5):
+        words *= 2
+    return np.empty(words, np.uint32)
+
+
+@inline
+def _claim(table: Array, direct: bool, number: int) -> Any:
+    """Mark `number` as taken. Returns whether it was free."""
+    if direct:
+        word = table[np.uint64(number >> 5)]
+        table[np.uint64(number >> 5)] = word | 1 << (number & 31)
+        return (word >> (number & 31)) & 1 == 0
+    slot = np.uint64(number & (table.size - 1))
+    while table[slot] != 0 and table[slot] != number + 1:
+        slot = (slot + np.uint64(1)) & np.uint64(table.size - 1)
+    free = table[slot] == 0
+    table[slot] = number + 1
+    return free
+
+
+@inline
+def fill_sample(chosen: Array, key: Any, population: int, table: Array) -> None:
+    """Fill `chosen` with distinct numbers below `population` < 2³², by Floyd's algorithm."""
+    direct, first = 32 * table.size >= population, population - chosen.size
+    for word in range(table.size):
+        table[word] = 0
+    for slot in range(chosen.size):
+        chosen[slot] = random_below(key, slot, first + slot + 1)
+    for slot in range(chosen.size):
+        if not _claim(table, direct, np.int64(chosen[slot])):
+            chosen[slot] = first + slot
+            _claim(table, direct, first + slot)
+
+
 @kernel
 def sample_without_replacement(keys: Array, population: int, count: int) -> Array:
-    """`count` distinct numbers below `population` for each key, by Floyd's algorithm."""
+    """`count` distinct numbers below `population` for each key, in O(count)."""
     chosen = np.empty((keys.size, count), np.int64)
-    taken = np.zeros(population, np.bool_)
+    table = sampling_table(population, count)
     for row in range(keys.size):
-        for slot in range(count):
-            top = population - count + slot
-            pick = random_below(keys[row], slot, top + 1)
-            pick = top if taken[pick] else pick
-            taken[pick] = True
-            chosen[row, slot] = pick
-        for slot in range(count):
-            taken[chosen[row, slot]] = False
+        fill_sample(chosen[row], keys[row], population, table)
     return chosen

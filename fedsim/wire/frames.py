@@ -2,147 +2,200 @@
 
 from typing import Any
 
+import msgpack
 import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import PayloadError
-from fedsim.core.jit import inline, kernel
-from fedsim.wire.bits import SLACK_BYTES, copy_bytes
+from fedsim.core.jit import kernel
+from fedsim.wire.bits import SLACK_BYTES, claim_bytes, move_bytes
 
+NIL = 0xC0
+"""The whole message of a vector that is not finite, where its compressor could have missed that."""
 _BIN8 = 0xC4  # then bin 16 and bin 32
+_LONGEST_FRAME = 5
 MAX_PAYLOAD_BYTES = 2**32 - 1
-
-
-@inline
-def _length_code(length: int) -> int:
-    return (length >= 1 << 8) + (length >= 1 << 16)
+LENGTH_BYTES = 5
+"""The most that `Writer.put_bytes` spends on a length."""
 
 
 @kernel
-def _frame(data: Array, cursor: Array, stride: int) -> Array:
-    total = 0
+def _frame(data: Array, cursor: Array, stride: int) -> tuple[int, int]:
+    """Close up the payloads in place, behind their frames. The first stays where it is."""
+    first = at = 0
     for row in range(cursor.size):
-        length = ((cursor[row] + 7) >> 3) - row * stride
-        total += 1 + (1 << _length_code(length)) + length
-    buffer = np.empty(total, np.uint8)
-    at = 0
-    for row in range(cursor.size):
-        length = ((cursor[row] + 7) >> 3) - row * stride
-        code = _length_code(length)
+        start = row * stride + _LONGEST_FRAME
+        length = ((cursor[row] + 7) >> 3) - start
+        code = (length >= 1 << 8) + (length >= 1 << 16)
         width = 1 << code
-        buffer[at] = _BIN8 + code
+        if row == 0:
+            first = at = start - 1 - width
+        else:
+            move_bytes(data, at + 1 + width, data, start, length)
+        data[at] = _BIN8 + code
         for byte in range(width):
-            buffer[at + width - byte] = (length >> (8 * byte)) & 0xFF
-        copy_bytes(buffer, at + 1 + width, data, row * stride, length)
+            data[at + width - byte] = (length >> (8 * byte)) & 0xFF
         at += 1 + width + length
-    return buffer
+    return first, at
 
 
 @kernel
-def _unframe(buffer: Array, cursor: Array, end: Array, sizes: Array) -> int:
-    at = payload_bytes = 0
-    for row in range(cursor.size):
-        if at >= buffer.size or not _BIN8 <= buffer[at] <= _BIN8 + 2:
-            return -1
-        start = at + 1 + (1 << (buffer[at] - _BIN8))
-        length = 0
+def _unframe(buffer: Array, spans: Array, sizes: Array) -> tuple[int, int]:
+    at = payload_bytes = nils = 0
+    for row in range(sizes.size):
+        if at >= buffer.size:
+            return -1, 0
+        start, length = at + 1, 0
+        if buffer[at] == NIL:
+            nils += 1
+        elif _BIN8 <= buffer[at] <= _BIN8 + 2:
+            start += 1 << (buffer[at] - _BIN8)
+        else:
+            return -1, 0
         for byte in range(at + 1, min(start, buffer.size)):
             length = (length << 8) | buffer[byte]
-        cursor[row], end[row], sizes[row] = 8 * start, 8 * (start + length), start + length - at
+        spans[row, 0], spans[row, 1], sizes[row] = 8 * start, 8 * (start + length), start + length - at
         payload_bytes += length
         at = start + length
-    return payload_bytes if at == buffer.size else -1
+    return payload_bytes if at == buffer.size else -1, nils
 
 
 @kernel
-def _put_bytes(data: Array, cursor: Array, rows: Array) -> None:
+def _put_bytes(data: Array, cursor: Array, rows: Array, count: int) -> None:
     for row in range(cursor.size):
         start = (cursor[row] + 7) >> 3
-        copy_bytes(data, start, rows[row], 0, rows.shape[1])
-        cursor[row] = 8 * (start + rows.shape[1])
+        move_bytes(data, start, rows, row * count, count)
+        cursor[row] = 8 * (start + count)
 
 
 @kernel
-def _take_bytes(data: Array, cursor: Array, end: Array, rows: Array) -> bool:
-    for row in range(cursor.size):
-        start = (cursor[row] + 7) >> 3
-        cursor[row] = 8 * (start + rows.shape[1])
-        if cursor[row] > end[row]:
+def _take_bytes(data: Array, spans: Array, rows: Array, count: int) -> bool:
+    for row in range(len(spans)):
+        start = claim_bytes(spans, row, count)
+        if start < 0:
             return False
-        copy_bytes(rows[row], 0, data, start, rows.shape[1])
+        move_bytes(rows, row * count, data, start, count)
     return True
 
 
 @kernel
-def _all_read(cursor: Array, end: Array) -> bool:
+def _all_read(spans: Array) -> bool:
     unread = 0
-    for row in range(cursor.size):
-        unread |= (end[row] - cursor[row]) >> 3
+    for row in range(len(spans)):
+        unread |= (spans[row, 1] - spans[row, 0]) >> 3
     return unread == 0
 
 
 def frame_bytes(message: Array) -> int:
     """How much of a message is its frame."""
-    return 1 + (1 << (int(message[0]) - _BIN8))
+    marker = message.item(0)
+    return 1 if marker == NIL else 1 + (1 << (marker - _BIN8))  # type: ignore[no-any-return]
 
 
 class Writer:
     """The payloads of `count` messages being written. `cursor[row]` is a bit position in `data`."""
 
-    __slots__ = ("_stride", "cursor", "data", "index_bits")
+    __slots__ = ("_stride", "cursor", "data", "decodes", "index_bits")
 
-    def __init__(self, count: int, max_bytes: int) -> None:
-        self._stride = max_bytes + SLACK_BYTES
-        self.data = np.empty(count * self._stride, np.uint8)
-        self.cursor = np.arange(0, 8 * self.data.size, 8 * self._stride)
+    def __init__(self, count: int, max_bytes: int, decodes: bool = True) -> None:
+        self._stride = stride = _LONGEST_FRAME + max_bytes + SLACK_BYTES
+        self.data = np.empty(count * stride, np.uint8)
+        self.cursor = np.arange(8 * _LONGEST_FRAME, 8 * count * stride, 8 * stride)
+        self.decodes = decodes
+        """Whether the sender needs what the receiver will decode."""
         self.index_bits = 0
         """How much of what was written says where entries are, for the ledger's breakdown."""
 
+    def decoded_like(self, rows: Array) -> Array:
+        """Room for what `rows` decode to. It has no columns if the sender does not need them."""
+        return np.empty(rows.shape if self.decodes else (len(rows), 0), rows.dtype)
+
     def put_array(self, rows: Array) -> None:
-        """Append each contiguous row's bytes to its message, from the next whole byte."""
-        _put_bytes(self.data, self.cursor, rows.view(np.uint8))
+        """Append each row's bytes to its message, from the next whole byte."""
+        _put_bytes(self.data, self.cursor, rows.ravel().view(np.uint8), rows.shape[1] * rows.itemsize)
+
+    def put_bytes(self, row: int, payload: bytes, last: bool) -> None:
+        """Append bytes of any length to one message. Unless they come `last`, their length goes first."""
+        whole = np.frombuffer((b"" if last else msgpack.packb(len(payload))) + payload, np.uint8)
+        start = (self.cursor[row] + 7) >> 3
+        self.data[start : start + whole.size] = whole
+        self.cursor[row] = 8 * (start + whole.size)
+
+    def part(self, rows: Any) -> "Writer":
+        """A writer for some of the messages. Hand it to `rejoin` afterwards."""
+        part = Writer(0, 0, self.decodes)
+        part.data, part.cursor = self.data, self.cursor[rows]
+        return part
+
+    def rejoin(self, rows: Any, part: "Writer") -> None:
+        self.cursor[rows] = part.cursor
+        self.index_bits += part.index_bits
 
     def framed(self) -> Array:
-        return _frame(self.data, self.cursor, self._stride)
+        """The finished messages. Nothing can be appended after this."""
+        start, stop = _frame(self.data, self.cursor, self._stride)
+        return self.data[start:stop]
 
 
 class Reader:
-    """The payloads of messages being read: bits `cursor[row]` up to `end[row]` of `data`."""
+    """The payloads of messages being read: what is left of one is bits `spans[row, 0]` up to `spans[row, 1]`."""
 
-    __slots__ = ("cursor", "data", "end", "index_bits")
+    __slots__ = ("data", "index_bits", "nils", "spans")
 
-    def __init__(self, data: Array, cursor: Array, end: Array) -> None:
+    def __init__(self, data: Array, spans: Array, nils: Array | None = None) -> None:
         self.data = data
-        self.cursor = cursor
-        self.end = end
+        self.spans = spans
+        self.nils = nils
+        """Which messages are `NIL`; None where none is."""
         self.index_bits = 0
 
     def take_array(self, count: int, dtype: Any) -> Array:
         """What `Writer.put_array` appended: `count` values a message."""
-        rows = np.empty((self.cursor.size, count), dtype)
-        if not _take_bytes(self.data, self.cursor, self.end, rows.view(np.uint8)):
+        rows = np.empty((len(self.spans), count), dtype)
+        if not _take_bytes(self.data, self.spans, rows.ravel().view(np.uint8), count * rows.itemsize):
             raise PayloadError("the payload ends before its values do")
         return rows
 
+    def take_bytes(self, row: int, last: bool) -> bytes:
+        """What `Writer.put_bytes` appended."""
+        start, stop = (self.spans[row] + 7) >> 3
+        if not last:
+            unpacker = msgpack.Unpacker()
+            unpacker.feed(self.data[start : min(stop, start + LENGTH_BYTES)])
+            length = next(unpacker, None)
+            start += unpacker.tell()
+            if not isinstance(length, int) or not 0 <= length <= stop - start:
+                raise PayloadError("the payload ends before one of its parts does")
+            stop = start + length
+        self.spans[row, 0] = 8 * stop
+        return self.data[start:stop].tobytes()
+
+    def part(self, rows: Any) -> "Reader":
+        """A reader for some of the messages. Hand it to `rejoin` afterwards."""
+        return Reader(self.data, self.spans[rows])
+
+    def rejoin(self, rows: Any, part: "Reader") -> None:
+        self.spans[rows] = part.spans
+        self.index_bits += part.index_bits
+
     def finish(self) -> None:
-        if not _all_read(self.cursor, self.end):
+        if not _all_read(self.spans):
             raise PayloadError("the payload's length does not fit its content")
 
 
 class Frames:
     """A received buffer, split into its `count` messages."""
 
-    __slots__ = ("_buffer", "_cursor", "_end", "payload_bytes", "sizes")
+    __slots__ = ("_buffer", "_nils", "_spans", "payload_bytes", "sizes")
 
     def __init__(self, buffer: Array, count: int) -> None:
         self._buffer = buffer
-        self._cursor = np.empty(count, np.int64)
-        self._end = np.empty(count, np.int64)
+        self._spans = np.empty((count, 2), np.int64)
         self.sizes = np.empty(count, np.int64)
         """Each message's length in bytes, frame included."""
-        self.payload_bytes = _unframe(buffer, self._cursor, self._end, self.sizes)
+        self.payload_bytes, self._nils = _unframe(buffer, self._spans, self.sizes)
         if self.payload_bytes < 0:
             raise PayloadError(f"{buffer.size} bytes are not {count} whole msgpack bin value(s)")
 
-    def reader(self, rows: slice) -> Reader:
-        return Reader(self._buffer, self._cursor[rows], self._end[rows])
+    def reader(self, rows: slice = slice(None)) -> Reader:
+        return Reader(self._buffer, self._spans[rows], self.sizes[rows] == 1 if self._nils else None)

@@ -1,73 +1,107 @@
-"""Sets of positions, sent as Rice-coded gaps."""
+"""Sets of positions, sent as Rice-coded gaps: all the low bits first, then all the high parts in unary."""
 
-import math
+from functools import cache
 
 import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import PayloadError
 from fedsim.core.jit import kernel
-from fedsim.wire.bits import peek_bits, put_bits, trailing_zeros
+from fedsim.wire.bits import MAX_BITS, peek_bits, pending_bits, push_bits, trailing_zeros
 from fedsim.wire.frames import Reader, Writer
 
-_WORD = 56
+INDEX = np.dtype(np.uint32)
 
 
+@cache
 def _low_bits(size: int, count: int) -> int:
-    return max(0, math.floor(math.log2(size / count) - 0.05))
+    """The best Rice parameter for random positions: the least b with (1 − count/size)^(2^b) ≲ 0.618."""
+    return next(low for low in range(32) if 38 * count << low >= 9 * (2 * size - count))
 
 
 def max_index_bits(size: int, count: int) -> int:
+    count = min(count, size - count)
+    if not count:
+        return 0
     low = _low_bits(size, count)
-    return count * (low + 1) + (size >> low)
+    return count * (low + 1) + ((size - count) >> low)
 
 
 @kernel
 def _write(data: Array, cursor: Array, indices: Array, low: int) -> int:
     bits = 0
     for row in range(cursor.size):
-        position, previous = cursor[row], -1
-        for index in indices[row]:
-            gap = index - previous - 1
-            zeros = gap >> low
-            while zeros > 0:
-                position = put_bits(data, position, 0, min(zeros, _WORD))
-                zeros -= _WORD
-            position = put_bits(data, position, 1 | (gap & ((1 << low) - 1)) << 1, low + 1)
-            previous = index
+        position, pending, previous = cursor[row], pending_bits(data, cursor[row]), -1
+        for slot in range(indices.shape[1]):
+            gap, previous = indices[row, slot] - previous - 1, np.int64(indices[row, slot])
+            position, pending = push_bits(data, position, pending, gap & ((1 << low) - 1), low)
+        previous = -1
+        for slot in range(indices.shape[1]):
+            zeros, previous = (indices[row, slot] - previous - 1) >> low, np.int64(indices[row, slot])
+            while zeros >= MAX_BITS:
+                position, pending = push_bits(data, position, pending, 0, MAX_BITS)
+                zeros -= MAX_BITS
+            position, pending = push_bits(data, position, pending, 1 << zeros, zeros + 1)
         bits += position - cursor[row]
         cursor[row] = position
     return bits
 
 
 @kernel
-def _read(data: Array, cursor: Array, end: Array, indices: Array, size: int, low: int) -> int:
+def _read(data: Array, spans: Array, indices: Array, size: int, low: int) -> int:
     bits = 0
-    for row in range(cursor.size):
-        position, index = cursor[row], -1
+    for row in range(len(spans)):
+        start, end = spans[row, 0], spans[row, 1]
+        position = window = start + low * indices.shape[1]
+        ones, index = peek_bits(data, window, MAX_BITS), -1
         for slot in range(indices.shape[1]):
-            start = position
-            while position < end[row] and peek_bits(data, position, _WORD) == 0:
-                position += _WORD
-            position += trailing_zeros(peek_bits(data, position, _WORD))
-            index += 1 + ((position - start) << low | peek_bits(data, position + 1, low))
-            position += low + 1
-            if position > end[row] or not 0 <= index < size:
+            while ones == 0:
+                window += MAX_BITS
+                if window >= end:
+                    return -1
+                ones = peek_bits(data, window, MAX_BITS)
+            one = window + trailing_zeros(ones)
+            index += 1 + (min(one - position, size) << low | peek_bits(data, start + low * slot, low))
+            if index >= size:
                 return -1
             indices[row, slot] = index
-        bits += position - cursor[row]
-        cursor[row] = position
+            position, ones = one + 1, ones & (ones - 1)
+        if position > end:
+            return -1
+        bits += position - start
+        spans[row, 0] = position
     return bits
 
 
+@kernel
+def _fill_complement(indices: Array, others: Array) -> None:
+    for row in range(len(indices)):
+        passed = 0
+        for slot in range(others.shape[1]):
+            while passed < indices.shape[1] and indices[row, passed] == slot + passed:
+                passed += 1
+            others[row, slot] = slot + passed
+
+
+def _complement(indices: Array, size: int) -> Array:
+    others = np.empty((len(indices), size - indices.shape[1]), INDEX)
+    _fill_complement(indices, others)
+    return others
+
+
 def write_indices(out: Writer, indices: Array, size: int) -> None:
-    """Append each row's increasing positions, all below `size`."""
-    out.index_bits += _write(out.data, out.cursor, indices, _low_bits(size, indices.shape[1]))
+    """Append each row's increasing positions, all below `size`; or the other positions, if those are fewer."""
+    if 2 * indices.shape[1] > size:
+        indices = _complement(indices, size)
+    if count := indices.shape[1]:
+        out.index_bits += _write(out.data, out.cursor, indices, _low_bits(size, count))
 
 
 def read_indices(source: Reader, count: int, size: int) -> Array:
-    indices = np.empty((source.cursor.size, count), np.int64)
-    bits = _read(source.data, source.cursor, source.end, indices, size, _low_bits(size, count))
+    if 2 * count > size:
+        return _complement(read_indices(source, size - count, size), size)
+    indices = np.empty((len(source.spans), count), INDEX)
+    bits = _read(source.data, source.spans, indices, size, _low_bits(size, count)) if count else 0
     if bits < 0:
         raise PayloadError("the payload's indices are cut short or out of range")
     source.index_bits += bits

@@ -1,0 +1,117 @@
+"""One compressor in one role: whole messages from vectors, and back."""
+
+from enum import Enum
+
+import numpy as np
+
+from fedsim.compressors.base import Compressor, Memory
+from fedsim.compressors.entries import Entries
+from fedsim.core.arrays import Array
+from fedsim.core.errors import InputError, located
+from fedsim.core.jit import kernel
+from fedsim.core.randomness import Draws
+from fedsim.core.space import Space
+from fedsim.wire.frames import MAX_PAYLOAD_BYTES, NIL, Frames, Reader, Writer
+
+MAX_SIZE = 2**30
+
+
+class Role(Enum):
+    UNBIASED = "unbiased"
+    CONTRACTIVE = "contractive"
+    EXACT = "exact"
+    ANY = "any"
+    """The unbiased form where there is one."""
+
+
+@kernel
+def all_finite(rows: Array) -> bool:
+    finite = True
+    for row in range(rows.shape[0]):
+        for column in range(rows.shape[1]):
+            finite &= abs(rows[row, column]) < np.inf
+    return finite
+
+
+def _or_nan(constant: float | None) -> float:
+    return np.nan if constant is None else constant
+
+
+class Form:
+    def __init__(self, compressor: Compressor, space: Space, role: Role) -> None:
+        if space.size > MAX_SIZE:
+            raise InputError(f"a vector of {space.size} entries is past the limit of {MAX_SIZE}")
+        with located(str(compressor)):
+            compressor.check(space)
+        omega, delta = compressor.omega(space), compressor.delta(space)
+        if role is Role.EXACT and not compressor.exact:
+            raise InputError(f"this message is sent uncompressed, so use float32 or float64, not {compressor}")
+        if role is Role.UNBIASED and omega is None:
+            raise InputError(
+                f"{compressor} is biased, and this method needs an unbiased compressor. Use one such as rand_k, "
+                f"or make it unbiased with induced(biased={compressor}, unbiased=rand_k(…))."
+            )
+        self.divisor = 1.0
+        if role is Role.CONTRACTIVE:
+            self.divisor, delta = compressor.contraction(space)
+        self.compressor = compressor.as_message()
+        self.space = space
+        self.omega = _or_nan(omega if self.divisor == 1 else None)
+        self.omega_mean = _or_nan(compressor.omega_mean(space) if self.divisor == 1 else None)
+        self.delta = _or_nan(delta)
+        self.entries = compressor.entries(space)
+        self.nominal_bits = compressor.nominal_bits(space)
+        self.max_bytes = (compressor.max_bits(space) + 7) // 8
+        if self.max_bytes > MAX_PAYLOAD_BYTES:
+            raise InputError(f"a message of {compressor} could pass msgpack's limit of 4 GiB")
+        self._dtype = np.dtype(space.dtype)
+        self._trusted = compressor.keeps_non_finite
+
+    def encode(self, rows: Array, draws: Draws, memory: Memory | None = None) -> tuple[Array, Entries]:
+        """The rows' messages in one buffer, and what they decode to."""
+        rows = np.ascontiguousarray(rows, self._dtype)
+        if not (self._trusted or all_finite(rows)):
+            return self._encode_with_nils(rows, draws, memory)
+        out = Writer(len(rows), self.max_bytes)
+        entries = self.compressor.write(rows, out, self.space, draws, memory)
+        entries.scale /= self.divisor
+        entries.index_bits = out.index_bits
+        return out.framed(), entries
+
+    def decode(self, source: Reader, draws: Draws) -> Entries:
+        if source.nils is not None:
+            return self._decode_with_nils(source, ~source.nils, draws)
+        entries = self.compressor.read(source, self.space, draws)
+        source.finish()
+        entries.index_bits = source.index_bits
+        entries.scale /= self.divisor
+        return entries
+
+    def encode_one(self, row: Array, draws: Draws) -> Array:
+        """The message alone, of a contiguous 1 × d array. It reads no entry that the compressor does not."""
+        if not (self._trusted or self.entries < row.size or all_finite(row)):
+            return np.array([NIL], np.uint8)
+        out = Writer(1, self.max_bytes, False)
+        self.compressor.write(row, out, self.space, draws, None)
+        return out.framed()
+
+    def decode_one(self, message: Array, draws: Draws) -> Array:
+        return self.decode(Frames(message, 1).reader(), draws).dense(self.space.size)[0]  # type: ignore[no-any-return]
+
+    def _encode_with_nils(self, rows: Array, draws: Draws, memory: Memory | None) -> tuple[Array, Entries]:
+        messages = [np.array([NIL], np.uint8)] * len(rows)
+        entries = Entries(np.full_like(rows, np.nan))
+        for row in np.flatnonzero(np.isfinite(rows).all(axis=1)):
+            own = memory and Memory(memory.state, memory.rows[[row]])
+            messages[row], sent = self.encode(rows[[row]], draws.of(draws.workers[[row]]), own)
+            entries.values[row] = sent.dense(self.space.size)[0]
+            entries.index_bits += sent.index_bits
+        return np.concatenate(messages), entries
+
+    def _decode_with_nils(self, source: Reader, finite: Array, draws: Draws) -> Entries:
+        entries = Entries(np.full((finite.size, self.space.size), np.nan, self._dtype))
+        if finite.any():
+            sent = self.decode(source.part(finite), draws.of(draws.workers[finite]))
+            entries.values[finite] = sent.dense(self.space.size)
+            entries.index_bits = sent.index_bits
+        return entries

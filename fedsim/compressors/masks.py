@@ -1,0 +1,54 @@
+"""Positions that both ends draw from the seed, so that none is sent."""
+
+import numpy as np
+
+from fedsim.core.arrays import Array
+from fedsim.core.jit import kernel
+from fedsim.core.randomness import SHARED, Draws, fill_sample, random_below, random_bits, sampling_table, worker_key
+from fedsim.wire.indices import INDEX
+
+_MASK = -2
+"""The output of a worker's stream that seeds its mask. Codes for the values count up from 0, so they never meet it."""
+
+
+@kernel
+def _fill_masks(address: tuple[int, ...], workers: Array, shared: bool, size: int, indices: Array) -> None:
+    table = sampling_table(size, indices.shape[1])
+    for row in range(workers.size):
+        key = random_bits(worker_key(address, SHARED if shared else workers[row]), _MASK)
+        fill_sample(indices[row], key, size, table)
+
+
+def random_masks(draws: Draws, size: int, count: int, shared: bool) -> Array:
+    """`count` distinct positions a worker, in O(count)."""
+    indices = np.empty((draws.workers.size, count), INDEX)
+    _fill_masks(draws.address, draws.workers, shared, size, indices)
+    return indices
+
+
+@kernel
+def _shuffle(address: tuple[int, ...], cards: Array, dealt: int) -> None:
+    key = random_bits(worker_key(address, SHARED), _MASK)
+    for slot in range(dealt):
+        other = slot + random_below(key, slot, cards.size - slot)
+        cards[slot], cards[other] = cards[other], cards[slot]
+
+
+def dealt_hands(draws: Draws, workers: int, count: int) -> Array:
+    """Each worker's `count` cards of one shuffled pack, numbered 0 … workers·count − 1."""
+    cards = np.arange(workers * count, dtype=INDEX)
+    _shuffle(draws.address, cards, count * (int(draws.workers.max()) + 1))
+    return cards.reshape(workers, count)[draws.workers]
+
+
+@kernel
+def _fill_gathered(rows: Array, indices: Array, values: Array) -> None:
+    for row in range(indices.shape[0]):
+        for slot in range(indices.shape[1]):
+            values[row, slot] = rows[row, indices[row, slot]]
+
+
+def gather(rows: Array, indices: Array) -> Array:
+    values = np.empty(indices.shape, rows.dtype)
+    _fill_gathered(rows, indices, values)
+    return values

@@ -1,0 +1,42 @@
+"""The scaled sign."""
+
+from dataclasses import dataclass
+
+from fedsim.compressors.base import Compressor, Memory
+from fedsim.compressors.entries import Entries
+from fedsim.compressors.norms import MEAN_MAGNITUDE, Precision, row_norms
+from fedsim.core.arrays import Array
+from fedsim.core.randomness import Draws
+from fedsim.core.space import Space
+from fedsim.wire.frames import Reader, Writer
+from fedsim.wire.scales import FULL_PRECISION, max_scale_bits, read_scales, write_scales
+from fedsim.wire.signs import read_signs, write_signs
+
+
+@dataclass(frozen=True)
+class Sign(Compressor):
+    """sign(x)·‖x‖₁/d, with zero sent as +. δ = 1/d.
+
+    The scale has `precision` mantissa bits. Missing it by the factor 1 + ε multiplies δ by 1 − ε².
+    """
+
+    precision: Precision = FULL_PRECISION
+    deterministic = keeps_non_finite = True
+
+    def delta(self, space: Space) -> float:
+        miss = 0 if self.precision == FULL_PRECISION else 1 / (2 ** (self.precision + 1) + 1)
+        return (1 - miss**2) / space.size  # type: ignore[no-any-return]
+
+    def max_bits(self, space: Space) -> int:
+        return max_scale_bits(self.precision) + space.size
+
+    def nominal_bits(self, space: Space) -> float:
+        return 32 + space.size
+
+    def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
+        scales = row_norms(rows, MEAN_MAGNITUDE)
+        write_scales(out, scales, self.precision, False)
+        return Entries(write_signs(out, rows, scales))
+
+    def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
+        return Entries(read_signs(source, read_scales(source, self.precision), space.size, space.dtype))

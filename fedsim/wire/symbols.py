@@ -1,0 +1,248 @@
+"""A quantiser's symbols, range-coded under their own histogram, or at fixed width where that is shorter.
+
+Symbol 0 is zero, 2j − 1 is level j and 2j is its negative. The histogram travels as the rounded square roots of its
+counts, which is about as much precision as pays for itself. docs/wire-format.md has the layout.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fedsim.core.arrays import Array
+from fedsim.core.errors import PayloadError
+from fedsim.core.jit import inline, kernel
+from fedsim.wire.bits import bit_length, high_product, peek_bits, put_bits, reversed_32, trailing_zeros
+from fedsim.wire.frames import Reader, Writer
+
+SYMBOL = np.dtype(np.uint16)
+_FULL = np.uint64(2**64 - 1)
+_HALF_WORD = np.uint64(32)
+_NARROW = np.uint64(2**32)
+_LANES = 4
+_TABLE_BITS = 64
+"""More than one line of a histogram can take."""
+
+
+def symbol_width(levels: int) -> int:
+    return (2 * levels).bit_length()
+
+
+def max_symbol_bits(count: int, levels: int) -> int:
+    """The room to leave. A histogram may run past the fixed-width length before it is given up."""
+    return 1 + count * symbol_width(levels) + 2 * _TABLE_BITS
+
+
+@inline
+def _root(count: Any) -> Any:
+    return np.int64(math.sqrt(count) + 0.5)
+
+
+@inline
+def _put_number(data: Array, position: int, number: int) -> int:
+    """Exp-Golomb: with number + 1 = 2^z + r, z zeros, a one, then r in z bits."""
+    zeros = bit_length(number + 1) - 1
+    return put_bits(data, position, ((number + 1 - (1 << zeros)) << 1 | 1) << zeros, 2 * zeros + 1)
+
+
+@inline
+def _take_number(data: Array, position: int) -> tuple[int, int]:
+    field = peek_bits(data, position, 48)
+    zeros = min(trailing_zeros(field), 23)
+    return (1 << zeros) - 1 + ((field >> (zeros + 1)) & ((1 << zeros) - 1)), position + 2 * zeros + 1
+
+
+@inline
+def _pooling_pays(counts: Array) -> bool:
+    """Whether to count a level and its negative together: 0.72·χ² estimates the bits that this loses."""
+    balance = -4.0
+    for symbol in range(1, counts.size, 2):
+        both = counts[symbol] + counts[symbol + 1]
+        if both:
+            balance += 0.72 * (counts[symbol] - counts[symbol + 1]) ** 2 / both - 4
+    return balance < 0
+
+
+@inline
+def _put_histogram(data: Array, position: int, limit: int, counts: Array, size: int) -> int:
+    """Write the histogram, and turn `counts` into the weights that the receiver will find."""
+    pooled = _pooling_pays(counts)
+    step, width, lines = 1 + pooled, bit_length(_root(size)), 0
+    for symbol in range(1, counts.size, step):
+        counts[symbol] = _root(counts[symbol] + (counts[symbol + 1] if pooled else 0))
+        lines += counts[symbol] > 0
+    zeros = _root(counts[0])
+    counts[0] = step * zeros * zeros
+    position = _put_number(data, put_bits(data, position, 1 | pooled << 1 | zeros << 2, 2 + width), lines)
+    skipped = previous = 0
+    for symbol in range(1, counts.size, step):
+        root = counts[symbol]
+        counts[symbol] = counts[symbol + step - 1] = root * root
+        if root == 0:
+            skipped += 1
+        elif position < limit:
+            position = _put_number(data, position, skipped)
+            if previous:
+                position = _put_number(data, position, 2 * abs(root - previous) - (root < previous))
+            else:
+                position = put_bits(data, position, root, width)
+            skipped, previous = 0, root
+    return position
+
+
+@inline
+def _take_histogram(data: Array, position: int, weights: Array, size: int) -> int:
+    """Fill in `weights`. Returns the position after the histogram; −1 if it is not one."""
+    width = bit_length(_root(size))
+    step, zeros = 1 + peek_bits(data, position + 1, 1), peek_bits(data, position + 2, width)
+    for symbol in range(weights.size):
+        weights[symbol] = 0
+    weights[0] = total = step * zeros * zeros
+    lines, position = _take_number(data, position + 2 + width)
+    symbol, root = 1, 0
+    for line in range(lines):
+        skipped, position = _take_number(data, position)
+        if line:
+            change, position = _take_number(data, position)
+            root += -((change + 1) >> 1) if change & 1 else change >> 1
+        else:
+            root, position = peek_bits(data, position, width), position + width
+        symbol += step * (skipped + 1)
+        if symbol > weights.size or not 0 < root < 1 << width:
+            return -1
+        weights[symbol - step] = weights[symbol - 1] = root * root
+        total += step * root * root
+    return position if 0 < total < 2**32 else -1
+
+
+@inline
+def _fill_shares(weights: Array, starts: Array, shares: Array) -> None:
+    """Each symbol's part of the interval, in units of 2⁻⁶⁴."""
+    total = 0
+    for symbol in range(weights.size):
+        total += weights[symbol]
+    unit, start = _FULL // np.uint64(total), np.uint64(0)
+    for symbol in range(weights.size):
+        starts[symbol], shares[symbol] = start, unit * np.uint64(weights[symbol])
+        start += shares[symbol]
+
+
+@inline
+def _closing_bits(span: Any) -> Any:
+    """How many more bits name a point of the interval, whatever follows them."""
+    return 66 - bit_length(span)
+
+
+@inline
+def _encode(symbols: Array, starts: Array, shares: Array, words: Array) -> Any:
+    """Fill `words[1:]` with the code, 32 bits each. Returns its length in bits, or more than they hold."""
+    low, span, carry, filled = np.uint64(0), _FULL, np.uint64(0), 1
+    for column in range(symbols.size):
+        offset = high_product(span, starts[symbols[column]])
+        span = high_product(span, shares[symbols[column]])
+        low += offset
+        carry += np.uint64(low < offset)
+        if span < _NARROW:
+            if filled == words.size - 2:
+                return 32 * words.size
+            words[np.uint64(filled)] = carry << _HALF_WORD | low >> _HALF_WORD
+            low, span, carry, filled = low << _HALF_WORD, span << _HALF_WORD, np.uint64(0), filled + 1
+    below = _FULL >> np.uint64(_closing_bits(span))
+    carry += np.uint64(low + below < low)
+    low = (low + below) & ~below
+    words[filled], words[filled + 1] = carry << _HALF_WORD | low >> _HALF_WORD, low & (_NARROW - np.uint64(1))
+    for word in range(filled, 0, -1):
+        words[np.uint64(word - 1)] += words[np.uint64(word)] >> _HALF_WORD
+    return 32 * (filled - 1) + _closing_bits(span)
+
+
+@kernel
+def _write(data: Array, cursor: Array, symbols: Array, alphabet: int) -> None:
+    size, width = symbols.shape[1], bit_length(alphabet - 1)
+    lanes, counts = np.empty(alphabet * _LANES, np.int32), np.empty(alphabet, np.int64)
+    starts, shares = np.empty(alphabet, np.uint64), np.empty(alphabet, np.uint64)
+    words = np.empty(size * width // 32 + 4, np.uint64)
+    for row in range(cursor.size):
+        for lane in range(lanes.size):
+            lanes[lane] = 0
+        for column in range(size):  # in lanes, so that repeats do not wait for each other
+            lanes[np.uint64(_LANES * symbols[row, column] + column % _LANES)] += 1
+        for symbol in range(alphabet):
+            counts[symbol] = 0
+            for lane in range(_LANES):
+                counts[symbol] += lanes[np.uint64(_LANES * symbol + lane)]
+        limit = cursor[row] + 1 + size * width
+        position = _put_histogram(data, cursor[row], limit, counts, size)
+        _fill_shares(counts, starts, shares)
+        bits = _encode(symbols[row], starts, shares, words)
+        if position + bits < limit:
+            for done in range(0, bits, 32):
+                word = reversed_32(words[np.uint64(1 + (done >> 5))])
+                position = put_bits(data, position, word, min(32, bits - done))
+        else:
+            position = put_bits(data, cursor[row], 0, 1)
+            for column in range(size):
+                position = put_bits(data, position, symbols[row, column], width)
+        cursor[row] = position
+
+
+@inline
+def _decode(data: Array, position: int, present: Array, starts: Array, shares: Array, symbols: Array) -> Any:
+    """Fill in `symbols` from those `present`. Returns the position after the code; −1 if it is not one."""
+    value = reversed_32(peek_bits(data, position, 32)) << _HALF_WORD | reversed_32(peek_bits(data, position + 32, 32))
+    span = _FULL
+    for column in range(symbols.size):
+        found, offset = np.uint64(0), np.uint64(0)
+        for candidate in range(1, present.size):
+            start = high_product(span, starts[np.uint64(candidate)])
+            if value < start:
+                break
+            found, offset = np.uint64(candidate), start
+        symbols[column] = present[found]
+        value, span = value - offset, high_product(span, shares[found])
+        if value >= span:
+            return -1
+        if span < _NARROW:
+            value, span = value << _HALF_WORD | reversed_32(peek_bits(data, position + 64, 32)), span << _HALF_WORD
+            position += 32
+    return position + _closing_bits(span)
+
+
+@kernel
+def _read(data: Array, spans: Array, symbols: Array, alphabet: int) -> bool:
+    size, width = symbols.shape[1], bit_length(alphabet - 1)
+    weights, present = np.empty(alphabet, np.int64), np.empty(alphabet, np.int64)
+    starts, shares = np.empty(alphabet, np.uint64), np.empty(alphabet, np.uint64)
+    for row in range(len(spans)):
+        position = spans[row, 0]
+        if peek_bits(data, position, 1):
+            position = _take_histogram(data, position, weights, size)
+            if position < 0:
+                return False
+            count = 0
+            for symbol in range(alphabet):
+                present[count], weights[count] = symbol, weights[symbol]
+                count += weights[symbol] > 0
+            _fill_shares(weights[:count], starts, shares)
+            position = _decode(data, position, present[:count], starts, shares, symbols[row])
+        else:
+            for column in range(size):
+                symbols[row, column] = peek_bits(data, position + 1 + column * width, width)
+                if symbols[row, column] >= alphabet:
+                    return False
+            position += 1 + size * width
+        if not 0 <= position <= spans[row, 1]:
+            return False
+        spans[row, 0] = position
+    return True
+
+
+def write_symbols(out: Writer, symbols: Array, levels: int) -> None:
+    _write(out.data, out.cursor, symbols, 2 * levels + 1)
+
+
+def read_symbols(source: Reader, count: int, levels: int) -> Array:
+    symbols = np.empty((len(source.spans), count), SYMBOL)
+    if not _read(source.data, source.spans, symbols, 2 * levels + 1):
+        raise PayloadError("the payload's levels are cut short or out of range")
+    return symbols
