@@ -34,7 +34,7 @@ class Float16(Compressor):
 
     def narrowed(self, rows: Array, inverses: Array) -> Array:
         """The 16 bits of each entry of `rows` × `inverses`."""
-        return np.multiply(rows, inverses, out=np.empty(rows.shape, "<f2"), casting="same_kind")  # type: ignore[no-any-return]
+        return np.multiply(rows, inverses, out=np.empty(rows.shape, "<f2"), casting="same_kind")
 
     def widened(self, halves: Array) -> Array:
         return halves.view("<f2")
@@ -75,4 +75,4 @@ class BFloat16(Float16):
         return odd  # type: ignore[no-any-return]
 
     def widened(self, halves: Array) -> Array:
-        return np.left_shift(halves, 16, dtype="<u4").view("<f4")  # type: ignore[no-any-return]
+        return np.left_shift(halves, 16, dtype="<u4").view("<f4")

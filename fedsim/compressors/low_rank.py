@@ -74,7 +74,7 @@ def _factor_floats(entries: Array, block: Block, rank: int) -> Array:
     matrix = np.zeros((block.rows, block.columns), entries.dtype)
     np.divide(entries, largest, out=matrix.reshape(-1)[: entries.size])
     left, right = _factors(matrix, rank) if block.rows <= block.columns else _factors(matrix.T, rank)[::-1]
-    return np.append(left, right) * math.sqrt(largest)
+    return np.append(left * math.sqrt(largest), right * math.sqrt(largest))
 
 
 @kernel

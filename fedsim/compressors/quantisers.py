@@ -36,7 +36,7 @@ def _round(
             share = min(abs(rows[row, column]) * inverse, 1.0) if usable else 0.0
             chance = random_unit(key, column)
             if not halving:
-                level = min(np.int64(share * levels + chance), levels)
+                level = min(int(share * levels + chance), levels)
             elif share >= lowest:  # a random mantissa carries into the exponent with just the right probability
                 level = 1024 - ((float_bits(share) + np.int64(chance * 2.0**52)) >> 52)
             else:

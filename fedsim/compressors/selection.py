@@ -44,7 +44,7 @@ def _cut(values: Array, count: int) -> tuple[int, int]:
             found += magnitude_bits(values[slot]) > middle
         if found == count:
             return middle, 0
-        stalled = found == above or found == reaching
+        stalled = (found == above) | (found == reaching)
         if found > count:
             low, reaching = middle + 1, found
         else:
@@ -54,7 +54,7 @@ def _cut(values: Array, count: int) -> tuple[int, int]:
 @inline
 def _above(values: Array, start: int, floor: int) -> Any:
     """A bit for each of the 64 entries from `start`."""
-    mask = 0
+    mask = np.int64(0)
     for bit in range(min(64, values.size - start)):
         mask |= np.int64(magnitude_bits(values[np.uint64(start + bit)]) > floor) << bit
     return mask

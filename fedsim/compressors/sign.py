@@ -25,7 +25,7 @@ class Sign(Compressor):
 
     def delta(self, space: Space) -> float:
         miss = 0 if self.precision == FULL_PRECISION else 1 / (2 ** (self.precision + 1) + 1)
-        return (1 - miss**2) / space.size  # type: ignore[no-any-return]
+        return (1 - miss**2) / space.size
 
     def max_bits(self, space: Space) -> int:
         return max_scale_bits(self.precision) + space.size

@@ -121,7 +121,7 @@ def sampling_table(population: int, count: int) -> Array:
 
 
 @inline
-def _claim(table: Array, direct: bool, number: int) -> Any:
+def _claim(table: Array, direct: bool, number: Any) -> Any:
     """Mark `number` as taken. Returns whether it was free."""
     if direct:
         word = table[np.uint64(number >> 5)]

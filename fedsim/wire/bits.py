@@ -30,7 +30,7 @@ def _span(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, 
 
 
 def _number_at(context: Any, builder: Any, signature: Any, arguments: Any, number: Any) -> Any:
-    pointer = _span(context, builder, signature.args[0], *arguments[:2], _WORD(number.bitwidth // 8))
+    pointer = _span(context, builder, signature.args[0], arguments[0], arguments[1], _WORD(number.bitwidth // 8))
     return builder.bitcast(pointer, context.get_value_type(number).as_pointer())
 
 
@@ -58,8 +58,8 @@ def move_bytes(typing_context: Any, target: Any, at: Any, source: Any, start: An
     """`target[at : at + count] = source[start : start + count]`. They may overlap."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        into = _span(context, builder, target, *arguments[:2], arguments[4])
-        out_of = _span(context, builder, source, *arguments[2:4], arguments[4])
+        into = _span(context, builder, target, arguments[0], arguments[1], arguments[4])
+        out_of = _span(context, builder, source, arguments[2], arguments[3], arguments[4])
         cgutils.raw_memmove(builder, into, out_of, arguments[4], 1)
         return context.get_dummy_value()
 
@@ -131,7 +131,7 @@ def pending_bits(data: Array, position: int) -> Any:
 
 
 @inline
-def push_bits(data: Array, position: int, pending: int, value: Any, count: int) -> tuple[int, int]:
+def push_bits(data: Array, position: int, pending: int, value: Any, count: int) -> tuple[int, Any]:
     """`put_bits` for hot loops: the caller carries `pending_bits` along, so nothing is read back."""
     word = pending | (np.int64(value) << (position & 7))
     store(data, position >> 3, word)

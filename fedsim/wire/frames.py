@@ -89,7 +89,7 @@ def _all_read(spans: Array) -> bool:
 def frame_bytes(message: Array) -> int:
     """How much of a message is its frame."""
     marker = message.item(0)
-    return 1 if marker == NIL else 1 + (1 << (marker - _BIN8))  # type: ignore[no-any-return]
+    return 1 if marker == NIL else 1 + (1 << (marker - _BIN8))
 
 
 class Writer:
@@ -114,7 +114,7 @@ class Writer:
         """Append each row's bytes to its message, from the next whole byte."""
         _put_bytes(self.data, self.cursor, rows.ravel().view(np.uint8), rows.shape[1] * rows.itemsize)
 
-    def put_bytes(self, row: int, payload: bytes, last: bool) -> None:
+    def put_bytes(self, row: int, payload: bytes | bytearray, last: bool) -> None:
         """Append bytes of any length to one message. Unless they come `last`, their length goes first."""
         whole = np.frombuffer((b"" if last else msgpack.packb(len(payload))) + payload, np.uint8)
         start = (self.cursor[row] + 7) >> 3

@@ -31,11 +31,11 @@ def max_index_bits(size: int, count: int) -> int:
 def _write(data: Array, cursor: Array, indices: Array, low: int) -> int:
     bits = 0
     for row in range(cursor.size):
-        position, pending, previous = cursor[row], pending_bits(data, cursor[row]), -1
+        position, pending, previous = cursor[row], pending_bits(data, cursor[row]), np.int64(-1)
         for slot in range(indices.shape[1]):
             gap, previous = indices[row, slot] - previous - 1, np.int64(indices[row, slot])
             position, pending = push_bits(data, position, pending, gap & ((1 << low) - 1), low)
-        previous = -1
+        previous = np.int64(-1)
         for slot in range(indices.shape[1]):
             zeros, previous = (indices[row, slot] - previous - 1) >> low, np.int64(indices[row, slot])
             while zeros >= MAX_BITS:

@@ -15,7 +15,7 @@ _BLOCK = 32
 def _write(data: Array, cursor: Array, rows: Array, scales: Array, decoded: Array) -> None:
     for row in range(cursor.size):
         for start in range(0, rows.shape[1], _BLOCK):
-            count, negative = min(_BLOCK, rows.shape[1] - start), 0
+            count, negative = min(_BLOCK, rows.shape[1] - start), np.int64(0)
             for bit in range(count):
                 negative |= np.int64(rows[row, np.uint64(start + bit)] < 0) << bit
             cursor[row] = put_bits(data, cursor[row], negative, count)
