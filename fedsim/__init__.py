@@ -7,18 +7,33 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `fedsim --help` and worker ranks import only what they need.
 _PUBLIC = {
-    "run": "fedsim.api",
-    "load": "fedsim.results.reading",
-    "compressor": "fedsim.compressors.standalone",
-    "InputError": "fedsim.core.errors",
+    "api": ("run", "tune"),
+    "results.reading": ("load", "Results", "Run"),
+    "report.writing": ("write_report",),
+    "compressors.standalone": ("compressor",),
+    "core.errors": ("InputError", "LaunchError", "PayloadError"),
+    "core.components": ("Count", "Fraction", "NonNegative", "Positive"),
+    "core.state": ("PerWorker", "Shared"),
+    "core.space": ("Space",),
+    "links": ("ServerLink", "WorkerLinks"),
+    "methods.base": ("Method", "WorkerState", "ServerState", "Bound", "AUTO", "FLOAT32"),
+    "methods.descent": ("Descent", "DescentState"),
+    "compressors.base": ("Compressor",),
+    "compressors.codec": ("Codec", "Contractive", "Exact", "Unbiased"),
+    "problems.base": ("Problem", "Instance", "Oracle", "Coordinator"),
+    "problems.facts": ("Facts",),
 }
+_HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _PUBLIC:
+    if name == "testing":
+        return import_module("fedsim.testing")
+    if name not in _HOMES:
         raise AttributeError(f"module 'fedsim' has no attribute {name!r}")
-    return getattr(import_module(_PUBLIC[name]), name)
+    return getattr(import_module(f"fedsim.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return sorted(_PUBLIC)
+    return [*__all__, "testing"]

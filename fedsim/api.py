@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fedsim.core.errors import LaunchError
-from fedsim.report.terminal import progress_display
+from fedsim.report.progress import progress_display
 from fedsim.study.files import Source, read_study
 from fedsim.study.request import Request, submit
 
@@ -17,31 +17,54 @@ Folder = str | os.PathLike[str]
 
 
 def run_to_folder(
-    source: Source, out: Folder | None, ranks: int | None, flags: Iterable[str], overwrite: bool
+    source: Source,
+    out: Folder | None,
+    ranks: int | None,
+    flags: Iterable[str],
+    overwrite: bool,
+    tuning: dict[str, Any] | None = None,
 ) -> Path | None:
     """The result folder, with its report. Under mpiexec, ranks but 0 get None."""
     study = read_study(source, flags)
-    folder = Path(out or Path("results", study.name)).absolute()
+    task, suffix, options = ("run", "", {}) if tuning is None else ("tune", "-tuned", tuning)
+    folder = Path(out or Path("results", study.name + suffix)).absolute()
     with progress_display() as listener:
-        signal = submit(Request(study, str(folder), overwrite), ranks, listener)
+        signal = submit(Request(study, str(folder), overwrite, task=task, options=options), ranks, listener)
     if signal is None:
         return None
     if signal:
         raise LaunchError("interrupted, with a checkpoint saved. The same command resumes.", 128 + signal)
-    from fedsim.report.page import write_report
+    from fedsim.report.writing import write_report
 
-    write_report([folder], folder)
+    # The report judges by what the tuner minimised. Figures take longer than many studies, so they wait to be asked.
+    weight, link = options.get("downlink_weight", 1.0), options.get("link")
+    write_report(folder, downlink_weight=weight, links=link or (), figures=())
     return folder
+
+
+def _opened(folder: Path | None) -> "Results | None":
+    if folder is None:
+        return None
+    from fedsim.results.reading import load
+
+    return load(folder)
 
 
 def run(
     study: Source = "quickstart", out: Folder | None = None, *, ranks: int | None = None, overwrite: bool = False
 ) -> "Results | None":
-    """Run a study (a TOML file, a bundled study's name or a dict) and open its results.
+    """Run a study (a TOML file, a bundled study's name or a dict), write its report and open its results.
 
     In a script started by mpiexec, rank 0 gets the results and the other ranks None.
     """
-    folder = run_to_folder(study, out, ranks, (), overwrite)
-    from fedsim.results.reading import load
+    return _opened(run_to_folder(study, out, ranks, (), overwrite))
 
-    return load(folder) if folder else None
+
+def tune(
+    study: Source, out: Folder | None = None, *, ranks: int | None = None, overwrite: bool = False, **options: Any
+) -> "Results | None":
+    """Search each run's step and lists, and open the winners' results on fresh seeds.
+
+    `options` are those of `fedsim tune`: minimise, link, downlink_weight, seeds, trials, each, fix and patient.
+    """
+    return _opened(run_to_folder(study, out, ranks, (), overwrite, options))

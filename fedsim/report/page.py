@@ -1,59 +1,75 @@
 """report.html: one file that opens offline."""
 
-import json
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import jinja2
+import msgspec
+import platformdirs
 import vl_convert
 
+import fedsim
 from fedsim.core.files import write_text
-from fedsim.results import layout
-from fedsim.results.reading import Run, load
-
-_AXES = {"up": "bytes up", "down": "bytes down", "total": "bytes in total"}
-
-
-def _chart(runs: list[Run]) -> dict[str, Any]:
-    error = "objective" if runs[0].record["optimal_value"] is None else "gap"
-    points = [
-        {"run": run.label, "up": up, "down": down, "total": up + down, "error": abs(value)}
-        for run in runs
-        for up, down, value in run.history[["uplink_bytes", "downlink_bytes", error]].itertuples(index=False)
-        if 0 < abs(value) < float("inf")
-    ]
-    y = {
-        "field": "error",
-        "type": "quantitative",
-        "title": f"|{error}|",
-        "scale": {"type": "log"},
-        "axis": {"format": "~e"},
-    }
-    return {
-        "data": {"values": points},
-        "hconcat": [
-            {
-                "mark": {"type": "line", "tooltip": True},
-                "encoding": {
-                    "x": {"field": field, "type": "quantitative", "title": title, "axis": {"format": "~s"}},
-                    "y": y,
-                    "color": {"field": "run"},
-                },
-            }
-            for field, title in _AXES.items()
-        ],
-    }
+from fedsim.report import styles
+from fedsim.report.boards import Board
+from fedsim.report.comparisons import Comparison, answer
+from fedsim.report.options import Options, link_title
+from fedsim.report.sweeps import Sweep
+from fedsim.report.tables import Table
 
 
-def write_report(folders: list[Path], out: Path) -> Path:
-    problems: dict[str, list[Run]] = {}
-    for folder in folders:
-        for run in load(folder).values():
-            problems.setdefault(json.dumps(run.record["problem"]), []).append(run)
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("fedsim.report", "."), autoescape=True)
-    sections = [{"runs": runs, "chart": _chart(runs)} for runs in problems.values()]
-    page = environment.get_template("page.jinja").render(
-        sections=sections, vega=vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
+@dataclass
+class ComparisonSection:
+    comparison: Comparison
+    board: Board
+    rankings: list[Table]
+    times: list[Table]
+    traffic: Table
+
+
+@dataclass
+class SweepSection:
+    sweep: Sweep
+    board: Board
+    slopes: Table
+
+
+def _vega() -> str:
+    """The chart library as one script. Bundling it takes a second, so it is kept in the user's cache."""
+    path = platformdirs.user_cache_path("fedsim") / f"vega-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
+    with suppress(OSError):
+        return path.read_text("utf-8")
+    script: str = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
+    with suppress(OSError):
+        write_text(path, script)
+    return script
+
+
+def _script_data(value: Any) -> str:
+    """JSON that no label can end the script element with."""
+    return msgspec.json.encode(value).decode().replace("<", "\\u003c")
+
+
+def render(title: str, sections: list[ComparisonSection], sweeps: list[SweepSection], options: Options) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fedsim.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    write_text(out / layout.REPORT, page)
-    return out / layout.REPORT
+    environment.globals.update(answer=answer, link_title=link_title, zip=zip)
+    boards = [*(section.board for section in sections), *(section.board for section in sweeps)]
+    data = {
+        "boards": {board.name: board for board in boards},
+        "styles": styles.STYLES,
+        "grey": styles.GREY,
+        "config": styles.CONFIG,
+    }
+    return environment.get_template("page.jinja").render(
+        title=title,
+        version=fedsim.__version__,
+        runs=sum(len(entry.rows) for section in sections for entry in section.comparison.entries),
+        sections=sections,
+        sweeps=sweeps,
+        options=options,
+        data=_script_data(data),
+        vega=_vega(),
+    )

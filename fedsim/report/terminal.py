@@ -1,51 +1,61 @@
-"""What the terminal shows: progress while a study runs, and a table when it ends."""
+"""The table that the terminal shows when a study has ended."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.filesize import decimal
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Table
-from rich.text import Text
+from rich.table import Table as Grid
 
-from fedsim.results.records import read_records
+from fedsim.report.progress import printable
+from fedsim.results import layout
 
+if TYPE_CHECKING:
+    from fedsim.report.tables import Table
 
-@contextmanager
-def progress_display() -> Iterator[Any]:
-    """A listener for a job's events. Off a terminal it prints a line for each run that ends."""
-    console = Console(stderr=True, markup=False, highlight=False)
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_interactive) as bar:
-        task = bar.add_task("starting", total=None)
-
-        def listen(event: dict[str, Any]) -> None:
-            match event:
-                case {"event": "output", "text": text}:
-                    print(text, flush=True)
-                case {"event": "notice", "text": text}:
-                    console.print(text)
-                case {"event": "planned", "kept": kept} if kept:
-                    console.print(f"Keeping {kept} finished run(s).")
-                case {"event": "progress", "label": label, "round": done, "rounds": rounds}:
-                    bar.update(task, description=label, completed=done, total=rounds)
-                case {"event": "ended", "label": label, "status": status, "round": done}:
-                    console.print(f"{label}: {status} after {done} rounds")
-
-        yield listen
+_MOST_ROWS, _MOST_TABLES, _MOST_LINES = 12, 4, 16
+_LEFT_TO_THE_PAGE = ("total_bytes_range", "uplink_saving")
+_DROPPED_IF_NARROW = ("seeds", "downlink_bytes", "uplink_bytes", "rounds")
 
 
-def print_summary(folder: Path) -> None:
-    table = Table("run", "status", "rounds", "objective", "constraint", "gap", "up", "down", "total", box=None)
-    for record in read_records(folder):
-        last = record["last"]
-        errors = ("" if last[key] is None else f"{last[key]:.3g}" for key in ("objective", "constraint", "gap"))
-        up, down = last["uplink_bytes"], last["downlink_bytes"]
-        table.add_row(
-            Text(record["label"]), record["status"], str(last["round"]), *errors, *map(decimal, (up, down, up + down))
-        )
-    console = Console()
-    Console(width=None if console.is_terminal else 200).print(table)
+def _grid(table: "Table", width: int) -> Grid:
+    rows = [[printable(cell) for cell in row] for row in table.cells()[:_MOST_ROWS]]
+    cells = {column: [row[place] for row in rows] for place, column in enumerate(table.columns)}
+    cells = {column: values for column, values in cells.items() if column.key not in _LEFT_TO_THE_PAGE}
+    for key in _DROPPED_IF_NARROW:
+        if sum(min(30, max(map(len, [column.title, *values]))) + 2 for column, values in cells.items()) > width + 2:
+            cells = {column: values for column, values in cells.items() if column.key != key}
+    grid = Grid(box=None, pad_edge=False)
+    for column in cells:
+        justify = "right" if column.numeric else "left"
+        grid.add_column(column.title, justify=justify, no_wrap=column.numeric, overflow="fold")  # type: ignore[arg-type]
+    for place, row in enumerate(zip(*cells.values(), strict=True)):
+        grid.add_row(*row, style="dim" if place in table.faint else None)
+    return grid
+
+
+def print_summary(folder: Path, downlink_weight: float = 1.0) -> None:
+    """The rankings, and where the report is."""
+    # Here, since under mpiexec every rank imports this module, and only one needs pandas.
+    from fedsim.report.comparisons import answer, read_comparisons
+    from fedsim.report.options import Options
+    from fedsim.report.tables import ranking_table
+    from fedsim.report.writing import FIGURES
+
+    options = Options(downlink_weight)
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 240
+    rankings = [(each, ranking) for each in read_comparisons([folder], options) for ranking in each.rankings]
+    in_full = len(rankings) <= _MOST_TABLES
+    for comparison, ranking in rankings[:_MOST_LINES]:
+        console.print(f"\n{printable(comparison.title)}", style="bold")
+        if in_full:
+            console.print(_grid(ranking_table(comparison, ranking, options), console.width))
+            if len(ranking.entries) > _MOST_ROWS:
+                console.print(f"… and {len(ranking.entries) - _MOST_ROWS} more in the report.")
+        console.print(printable("".join(answer(ranking, options))), soft_wrap=not console.is_terminal)
+    if len(rankings) > _MOST_LINES:
+        console.print(f"\n… and {len(rankings) - _MOST_LINES} more comparisons in the report.")
+    figures = "Redraw the earlier figures" if (folder / FIGURES).exists() else "Figures as PDF and PNG"
+    print(f"\n{figures}: fedsim report {shlex.quote(str(folder))}\nReport: {folder / layout.REPORT}")

@@ -1,0 +1,139 @@
+"""Runs sorted by the problem that they solve, since only those on one problem may be compared."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from fedsim.core.errors import unknown
+from fedsim.report import metrics
+from fedsim.report.numbers import factor, number, size
+from fedsim.report.options import Options
+from fedsim.report.ranking import Entry, Ranking
+from fedsim.report.series import Series, read_series
+
+_LONGEST_VALUE = 40
+
+
+def _spelt(value: Any) -> str:
+    text = f"{value:g}" if isinstance(value, float) else str(value).lower() if isinstance(value, bool) else str(value)
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 1] + "…"
+
+
+def describe_task(members: list[Series]) -> dict[str, str]:
+    """The problem's options that all runs share, as text."""
+    records = [run.record for series in members for run in series.runs]
+    tasks = [{**record["problem"], "workers": record["workers"], "x0": record["x0"]} for record in records]
+    for task in tasks:
+        task.update({key: Path(task[key]).name for key in ("name", "data", "test_data") if task.get(key)})
+        task["data seed"] = task.pop("seed", None) or None
+    return {
+        key: _spelt(value)
+        for key, value in tasks[0].items()
+        if value is not None and value is not False and all(task.get(key) == value for task in tasks)
+    }
+
+
+def task_name(task: dict[str, str]) -> str:
+    return " on ".join(task[key] for key in ("name", "data") if key in task)
+
+
+class Comparison:
+    """The runs on one problem, with a ranking for each of their targets."""
+
+    def __init__(self, members: list[Series], options: Options) -> None:
+        self.task = describe_task(members)
+        self.title = task_name(self.task)
+        self.record = members[0].record
+        self.metrics = metrics.measured(run.record for series in members for run in series.runs)
+        self.in_study_order = [Entry(series, options) for series in members]
+        if len({entry.name for entry in self.in_study_order}) < len(members):
+            for entry in self.in_study_order:
+                entry.name = entry.series.name
+        self.rankings = [
+            Ranking((entry for entry in self.in_study_order if entry.target == target), target, self.metrics[0])
+            for target in dict.fromkeys(entry.target for entry in self.in_study_order)
+        ]
+        self.entries = [entry for ranking in self.rankings for entry in ranking.entries]
+
+    @property
+    def details(self) -> str:
+        options = (f"{key} = {value}" for key, value in self.task.items() if key not in ("name", "data"))
+        return ", ".join([f"dimension {self.record['dimension']:,}", *options])
+
+    @property
+    def companions(self) -> list[str]:
+        """The metrics that belong beside the error wherever it is shown."""
+        limits = ("cost", "worst_cost") if "cost" in self.metrics else ("constraint",)
+        scores = [key for key in self.metrics if key.endswith("accuracy")]
+        return [key for key in limits if key in self.metrics] + ([key for key in scores if "test" in key] or scores)
+
+    def limit(self, metric: str) -> float | None:
+        """The most that a constrained quantity may be."""
+        if metric.startswith("constraint"):
+            return 0.0
+        if metric in ("cost", "worst_cost") and self.record["constrained"]:
+            start = self.entries[0].series.runs[0].history.iloc[0]
+            return float(f"{start['cost'] - start['constraint']:.6g}")
+        return None
+
+
+def tell_apart(titles: list[str], tasks: list[dict[str, str]]) -> list[str]:
+    """Each title with the options in which it differs from others of the same title, or else with a number."""
+    longer = []
+    for title, task in zip(titles, tasks, strict=True):
+        alike = [other for name, other in zip(titles, tasks, strict=True) if name == title]
+        keys = [key for key in task if any(other.get(key) != task[key] for other in alike)]
+        longer.append(", ".join([title, *(f"{key} = {task[key]}" for key in keys)]))
+    return [
+        f"{title} ({longer[: place + 1].count(title)})" if longer.count(title) > 1 else title
+        for place, title in enumerate(longer)
+    ]
+
+
+def read_comparisons(folders: Iterable[Path], options: Options) -> list[Comparison]:
+    groups: dict[Any, list[Series]] = {}
+    for series in read_series(folders):
+        groups.setdefault(series.task, []).append(series)
+    known = metrics.measured(series.record for members in groups.values() for series in members)
+    if options.target and options.target[0] not in known:
+        raise unknown("target column", options.target[0], known)
+    comparisons = [Comparison(members, options) for members in groups.values()]
+    titles = tell_apart([each.title for each in comparisons], [each.task for each in comparisons])
+    for comparison, title in zip(comparisons, titles, strict=True):
+        comparison.title = title
+    return comparisons
+
+
+def _against_baseline(ranking: Ranking) -> str:
+    best, baseline = ranking.entries[0], ranking.baseline
+    if baseline is None:
+        return " No uncompressed run reached the target, so there is no saving to state."
+    if best is baseline:
+        others = [entry for entry in ranking.entries if not entry.series.uncompressed]
+        return " It uses no compression, and no compressed run did better." if others else " It uses no compression."
+    saving = ranking.saving(best)
+    return f" The best run without compression, {baseline.name}, needs {factor(saving)} as many." if saving else ""
+
+
+def answer(ranking: Ranking, options: Options) -> tuple[str, str]:
+    """The result in words: the name of the run that leads, if one does, and the rest."""
+    best, target = ranking.entries[0], ranking.target
+    if not best.eligible:
+        if best.succeeded:
+            return "", "The only runs that succeeded use x*, which no real method knows."
+        every = " on every seed" if any(len(entry.rows) > 1 for entry in ranking.entries) else ""
+        return "", f"No run reached {target}{every}." if target.thresholds else f"No run ended well{every}."
+    up, down, total = (size(best.median(cost)) for cost in ("uplink", "downlink", "total"))
+    weighted = "" if options.downlink_weight == 1 else f", weighted by {options.downlink_weight:g}"
+    spent = f"{total}{' per worker' if options.per_worker else ''} ({up} up, {down} down{weighted})"
+    if target.thresholds:
+        fewest = "with the fewest bytes:" if len(ranking.entries) > 1 else "with"
+        return best.name, f" reaches {target} {fewest} {spent}.{_against_baseline(ranking)}"
+    value = f"{ranking.metric.replace('_', ' ')}, {number(best.median(ranking.metric))}"
+    among = " among runs that keep the constraint" if target.violation is not None else ""
+    if target.budget:
+        return best.name, f" has the best {value}, for {target}."
+    return (
+        best.name,
+        f" ends with the best {value},{among} after {spent}. With no target, runs are not ranked by bytes.",
+    )

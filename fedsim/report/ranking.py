@@ -1,0 +1,134 @@
+"""Which runs met a target, what that cost them, and their order."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from fedsim.report import metrics
+from fedsim.report.numbers import number, size
+from fedsim.report.options import Options
+from fedsim.report.series import Series
+from fedsim.results.reading import Run
+from fedsim.results.records import Record
+
+REACHED, FINISHED, MISSED, BROKE = "reached", "finished", "missed the target", "breaks the constraint"
+
+
+@dataclass(frozen=True)
+class Target:
+    """Any one of some accuracies or, without them, the best model within a budget of bytes."""
+
+    thresholds: tuple[tuple[str, float], ...]
+    budget: float | None
+    violation: float | None
+    """The most that the constraint may be, if there is one."""
+
+    @classmethod
+    def of(cls, record: Record, options: Options) -> "Target":
+        stop = record["stop"]
+        own = tuple((key, stop[key]) for key in metrics.ERRORS if key in stop)
+        thresholds = (options.target,) if options.target else own
+        violation = stop.get("violation", 0.0) if record["constrained"] else None
+        return cls(thresholds, None if thresholds else stop.get("bytes"), violation)
+
+    def __str__(self) -> str:
+        text = " or ".join(
+            f"{key} {'≥' if metrics.higher_is_better(key) else '≤'} {number(value)}" for key, value in self.thresholds
+        )
+        text = text or (f"a budget of {size(self.budget)}" if self.budget else "")
+        return f"{text} and g ≤ {number(self.violation)}" if text and self.violation is not None else text
+
+
+def _first_row_within(run: Run, target: Target) -> Record | None:
+    ((column, threshold),) = target.thresholds
+    history = run.history
+    if column not in history:
+        return None
+    met = history[column] >= threshold if metrics.higher_is_better(column) else history[column] <= threshold
+    if target.violation is not None:
+        met &= history["constraint"] <= target.violation
+    return history[met].iloc[0].to_dict() if met.any() else None
+
+
+def _judge(run: Run, target: Target, options: Options) -> tuple[str, Record]:
+    """A run's outcome, and the row of its history that the outcome rests on."""
+    if options.target and (row := _first_row_within(run, target)):
+        return REACHED, row
+    last = run.record["last"]
+    if run.status not in (REACHED, FINISHED):
+        return run.status, last
+    if target.violation is not None and not last["constraint"] <= target.violation:
+        return BROKE, last
+    if not target.thresholds:
+        return FINISHED, last
+    return REACHED if run.status == REACHED and not options.target else MISSED, last
+
+
+class Entry:
+    """A series against its target. Its figures are medians over the seeds."""
+
+    def __init__(self, series: Series, options: Options) -> None:
+        self.series = series
+        self.name = series.short_name
+        self.target = Target.of(series.record, options)
+        judged = [_judge(run, self.target, options) for run in series.runs]
+        self.outcomes = Counter(outcome for outcome, _ in judged)
+        self.rows = [{**row, **options.costs(row, series.record["workers"])} for _, row in judged]
+        self.succeeded = self.outcomes.keys() <= {REACHED, FINISHED}
+        """Whether every seed did what was asked."""
+        self.eligible = self.succeeded and not series.record["uses_optimum"]
+        self.diverged = "diverged" in self.outcomes
+
+    @property
+    def outcome(self) -> str:
+        seeds = len(self.rows)
+        failures = [(outcome, count) for outcome, count in self.outcomes.items() if outcome not in (REACHED, FINISHED)]
+        parts = (outcome if count == seeds else f"{outcome} ({count} of {seeds} seeds)" for outcome, count in failures)
+        text = ", ".join(parts) or next(iter(self.outcomes))
+        return f"{text}, but uses x*" if self.series.record["uses_optimum"] else text
+
+    def values(self, column: str) -> list[float]:
+        """By seed. What is not a number counts as the worst possible."""
+        worst = -math.inf if metrics.higher_is_better(column) else math.inf
+        return [worst if math.isnan(value) else value for row in self.rows if (value := row.get(column)) is not None]
+
+    def median(self, column: str) -> float | None:
+        return statistics.median(values) if (values := self.values(column)) else None
+
+
+class Ranking:
+    """Entries with one problem and one target: first those that may be ranked, the best leading."""
+
+    def __init__(self, entries: Iterable[Entry], target: Target, metric: str) -> None:
+        self.target = target
+        self.metric = target.thresholds[0][0] if target.thresholds else metric
+        self.entries = sorted(entries, key=self._merit)
+
+    def _merit(self, entry: Entry) -> tuple[Any, ...]:
+        error = entry.median(self.metric)
+        error = math.inf if error is None else -error if metrics.higher_is_better(self.metric) else error
+        score = entry.median("total") if entry.succeeded and self.target.thresholds else error
+        return not entry.eligible, not entry.succeeded, entry.diverged, BROKE in entry.outcomes, score
+
+    @cached_property
+    def ranks(self) -> dict[Entry, int]:
+        """Equal results share a rank. Without a target nothing is ranked."""
+        first: dict[tuple[Any, ...], int] = {}
+        ranked = (entry for entry in self.entries if entry.eligible and str(self.target))
+        return {entry: first.setdefault(self._merit(entry), place) for place, entry in enumerate(ranked, 1)}
+
+    @cached_property
+    def baseline(self) -> Entry | None:
+        """The cheapest run that reached the target with no compression, so that no saving is flattered."""
+        return next((entry for entry in self.ranks if entry.series.uncompressed and self.target.thresholds), None)
+
+    def saving(self, entry: Entry, cost: str = "total") -> float | None:
+        """The baseline's cost over this entry's."""
+        if self.baseline is None or entry not in self.ranks:
+            return None
+        theirs, own = self.baseline.median(cost), entry.median(cost)
+        return theirs / own if theirs and own else None

@@ -1,0 +1,91 @@
+"""Results along a parameter that a study varies. Unlike a ranking, a sweep may cross problems."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fedsim.report.comparisons import Comparison, describe_task, task_name, tell_apart
+from fedsim.report.ranking import Entry
+from fedsim.report.series import without
+
+_COSTS_TO_TARGET = ("total", "rounds", "uplink", "downlink")
+
+
+@dataclass
+class Sweep:
+    key: str
+    lines: dict[str, list[Entry]]
+    """By name less the key. Each is in the order of the key's values."""
+    home: Comparison
+    """The comparison of the first point."""
+    title: str = ""
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for line in self.lines.values() for entry in line]
+
+    @property
+    def to_target(self) -> bool:
+        return all(entry.target.thresholds for entry in self.entries)
+
+    @property
+    def target(self) -> str:
+        targets = {str(entry.target) for entry in self.entries}
+        return targets.pop() if len(targets) == 1 else "each run's target"
+
+    @property
+    def quantities(self) -> list[str]:
+        """What is worth plotting, the most telling first."""
+        finals = list(dict.fromkeys([self.home.metrics[0], *self.home.companions, *self.home.metrics]))
+        return [*_COSTS_TO_TARGET, *finals] if self.to_target else finals
+
+    @property
+    def baseline(self) -> Entry | None:
+        """The uncompressed run, if the sweep stays within its ranking and leaves it out."""
+        entries = set(self.entries)
+        ranking = next((each for each in self.home.rankings if entries <= set(each.entries)), None)
+        return ranking.baseline if ranking and ranking.baseline not in entries else None
+
+    def positions(self, line: list[Entry]) -> list[float]:
+        return [entry.series.parameters[self.key] for entry in line]
+
+    def values(self, entry: Entry, quantity: str) -> list[float]:
+        """By seed. There is no cost to a target that was missed, and no result of a run that diverged."""
+        known = entry.succeeded if quantity in _COSTS_TO_TARGET else not entry.diverged
+        values = entry.values(quantity) if known else []
+        return [abs(value) for value in values] if quantity == "gap" else values
+
+    def medians(self, line: list[Entry], quantity: str) -> list[float]:
+        return [float(np.median(self.values(entry, quantity) or [math.nan])) for entry in line]
+
+    def slope(self, line: list[Entry], quantity: str) -> float | None:
+        """The exponent of the power law that fits best, given three points."""
+        points = np.array([self.positions(line), self.medians(line, quantity)])
+        points = points[:, (np.isfinite(points) & (points > 0)).all(axis=0)]
+        return float(np.polyfit(*np.log(points), 1)[0]) if len(set(points[0])) >= 3 else None
+
+
+def _constant_along(line: list[Entry]) -> frozenset[Any]:
+    return frozenset.intersection(*(entry.series.task | {entry.target} for entry in line))
+
+
+def find_sweeps(comparisons: list[Comparison]) -> list[Sweep]:
+    """Lines share a sweep if they vary the same key and hold the same parts of problem and target fixed."""
+    homes = {entry: comparison for comparison in comparisons for entry in comparison.in_study_order}
+    lines: dict[tuple[str, str], list[Entry]] = {}
+    for entry in homes:
+        for key in entry.series.parameters:
+            lines.setdefault((key, without(entry.series.name, [key])), []).append(entry)
+    found: dict[Any, Sweep] = {}
+    for (key, name), line in lines.items():
+        if len(line) > 1:
+            line.sort(key=lambda entry: entry.series.parameters[key])
+            found.setdefault((key, _constant_along(line)), Sweep(key, {}, homes[line[0]])).lines[name] = line
+    sweeps = list(found.values())
+    tasks = [{**describe_task([entry.series for entry in sweep.entries]), "target": sweep.target} for sweep in sweeps]
+    names = [f"{sweep.key}, in {task_name(task)}" for sweep, task in zip(sweeps, tasks, strict=True)]
+    for sweep, title in zip(sweeps, tell_apart(names, tasks), strict=True):
+        sweep.title = title
+    return sweeps
