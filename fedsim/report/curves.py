@@ -40,11 +40,11 @@ def _thinned(count: int, most: int) -> Array:
     if count <= most:
         return np.arange(count)
     spread = np.r_[np.linspace(1, count, most * 3 // 4), np.geomspace(1, count, most // 4)]
-    return np.unique(spread.round().astype(int)) - 1
+    return np.unique(spread.round().astype(int)) - 1  # type: ignore[no-any-return]
 
 
 def _median(by_seed: Array) -> Array:
-    return by_seed[0] if len(by_seed) == 1 else np.median(by_seed, axis=0)  # type: ignore[no-any-return]
+    return by_seed[0] if len(by_seed) == 1 else np.median(by_seed, axis=0)
 
 
 def curve(series: Series, wanted: list[str], options: Options, most_points: int) -> Curve:

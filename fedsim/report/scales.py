@@ -11,11 +11,9 @@ from fedsim.core.arrays import Array
 Spec = dict[str, Any]
 
 BYTES = {"format": "~s", "labelExpr": "datum.label && replace(datum.label, /([kMGTP]?)$/, ' $1B')"}
-_PLAIN = "abs(datum.value) >= 1e6 || (datum.value != 0 && abs(datum.value) < 1e-3)"
-NUMBERS = {
-    "format": "~g",
-    "labelExpr": f"datum.label && ({_PLAIN} ? replace(format(datum.value, '~e'), '+', '') : format(datum.value, ',~g'))",
-}
+_EXTREME = "abs(datum.value) >= 1e6 || (datum.value != 0 && abs(datum.value) < 1e-3)"
+_POWER = "replace(format(datum.value, '.2~e'), '+', '')"
+NUMBERS = {"format": "~g", "labelExpr": f"datum.label && ({_EXTREME} ? {_POWER} : format(datum.value, ',~g'))"}
 _WIDE = 30
 """Values whose ratio is above this are easier to read on a logarithmic axis."""
 
@@ -44,6 +42,7 @@ def vertical(values: Array, log: bool, labels: Spec = NUMBERS) -> Spec:
         axis = {**labels, "tickCount": 7}
         if most > 1000 * least:
             axis = {**labels, "values": _decades(least, most, 8), "tickCount": 1000}
+            axis |= {"labelExpr": _POWER} if labels is NUMBERS and least < 1e-4 else {}
         return {"scale": {"type": "log", "domain": [least, most], "nice": False}, "axis": axis}
     least, most = (float(values.min()), float(values.max())) if values.size else (0.0, 1.0)
     margin = (most - least) * 0.04 or abs(most) * 0.05 or 1.0

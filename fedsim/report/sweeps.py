@@ -64,7 +64,8 @@ class Sweep:
         """The exponent of the power law that fits best, given three points."""
         points = np.array([self.positions(line), self.medians(line, quantity)])
         points = points[:, (np.isfinite(points) & (points > 0)).all(axis=0)]
-        return float(np.polyfit(*np.log(points), 1)[0]) if len(set(points[0])) >= 3 else None
+        x, y = np.log(points)
+        return float(np.polyfit(x, y, 1)[0]) if len(set(x)) >= 3 else None
 
 
 def _constant_along(line: list[Entry]) -> frozenset[Any]:

@@ -24,7 +24,9 @@ _LATEX = str.maketrans(
         **{mark: f"$\\{word}$" for mark, word in (_SYMBOLS | _GREEK).items()},
         # Braces keep these from forming ligatures, or an argument of the \\ before them.
         **{mark: f"{{{mark}}}" for mark in "[*`'"},
-        **{"-": "-{}", "–": "--", "−": "$-$"},
+        "-": "-{}",
+        "–": "--",
+        "−": "$-$",
     }
 )
 
