@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import Any
 
+from fedsim.core.launched import end_the_job_on_uncaught_errors
+
 __version__ = "0.1.0"
+
+end_the_job_on_uncaught_errors()
 
 # Loaded on first use, so that `fedsim --help` and worker ranks import only what they need.
 _PUBLIC = {

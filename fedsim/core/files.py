@@ -1,25 +1,58 @@
-"""Writing files so that a crash leaves the old content or the new, never a part."""
+"""Writing files so that a crash or a full disk leaves the old content or the new, never a part."""
 
+import errno
+import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from fedsim.core.errors import LaunchError
+
+_NO_LOCKS = (errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOLCK)
+"""What a network file system says if it was mounted without locks."""
+
+
+def open_alone(path: Path, wait: bool = True) -> IO[bytes]:
+    """`path`, emptied, under a lock that lasts until it is closed or this process dies.
+
+    The holder may rename or remove it. Without `wait`, another holder makes this raise `BlockingIOError`.
+    """
+    while True:
+        file = path.open("ab")
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                file.close()
+                raise
+        with suppress(FileNotFoundError):
+            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                file.truncate(0)
+                return file
+        file.close()
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once the block has ended without an error."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def replacing(path: Path, keep_as: Path | None = None) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once the block has ended without an error. The old one is `keep_as`."""
     draft = path.with_name(f".{path.name}.part")
     try:
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open_alone(draft) as file:
+            try:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+                if keep_as and path.exists():
+                    path.replace(keep_as)
+                draft.replace(path)
+            except BaseException:
+                draft.unlink()
+                raise
+    except OSError as error:
+        raise LaunchError(f"cannot write {path}: {error.strerror}. What was stored before is kept.") from None
 
 
 def write_text(path: Path, text: str) -> None:

@@ -8,6 +8,7 @@ FORMAT = 1
 SUMMARY = "summary.csv"
 LEDGER = "ledger.json"
 REPORT = "report.html"
+LOCK = ".lock"
 RUNS = "runs"
 RECORD = "run.json"
 HISTORY = "history.csv"

@@ -14,7 +14,9 @@ def read_json(path: Path) -> Record:
     try:
         content: Record = json.loads(path.read_bytes())
     except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}") from None
+        raise InputError(f"{path} is damaged ({error}). Remove it, or use --overwrite, to make it anew.") from None
+    if not (isinstance(content, dict) and isinstance(content.get("format"), int)):
+        raise InputError(f"{path} is not one of fedsim's files")
     if content["format"] > layout.FORMAT:
         raise InputError(f"{path} was written by a newer fedsim. Upgrade to read it.")
     return content
@@ -26,6 +28,6 @@ def read_record(root: Path, label: str) -> Record | None:
 
 
 def read_records(root: Path) -> list[Record]:
-    """Every run that has results, in the order of its study."""
+    """Every run, in the order of its study."""
     records = (read_json(path) for path in (root / layout.RUNS).glob(f"*/{layout.RECORD}"))
-    return sorted((record for record in records if record["last"]), key=lambda r: (r["position"], r["label"]))
+    return sorted(records, key=lambda r: (r["position"], r["label"]))

@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from fedsim.core.arrays import Array
 from fedsim.core.files import replacing, write_text
 from fedsim.results import layout
+from fedsim.results.text import to_cell
 
 
 def write_json(path: Path, value: Mapping[str, Any]) -> None:
@@ -23,7 +25,7 @@ def write_table(path: Path, rows: list[dict[str, Any]]) -> None:
     text = io.StringIO()
     writer = csv.DictWriter(text, list({column: None for row in rows for column in row}), lineterminator="\n")
     writer.writeheader()
-    writer.writerows(rows)
+    writer.writerows({key: to_cell(value) for key, value in row.items()} for row in rows)
     write_text(path, text.getvalue())
 
 
@@ -34,7 +36,8 @@ def write_run(
     write_table(folder / layout.HISTORY, history)
     for name, array in {layout.MODEL: x, **{f"{name}.npy": array for name, array in extra.items()}}.items():
         with replacing(folder / name) as file:
-            np.save(file, array, allow_pickle=False)
+            # Given a real file, NumPy writes past Python, and can miss that the disk is full.
+            np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
     # Last, since its status says that the rest is there.
     write_json(folder / layout.RECORD, record)
 

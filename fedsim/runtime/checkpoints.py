@@ -1,27 +1,71 @@
-"""A run's checkpoint on disk: a head with the server's side, then the workers' state by worker number."""
+"""A run's checkpoints on disk: the latest, and the one before it in case that is damaged.
 
-from collections.abc import Iterable, Iterator
+A file is a series of msgpack values, each behind its length in 8 bytes: the format and round, a head with the
+server's side, then the workers' state by worker number. Its last 4 bytes are the CRC-32 of all before them.
+"""
+
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from fedsim.core import packing
+from fedsim.core.errors import InputError
 from fedsim.core.files import replacing
 
 FORMAT = 1
+_CHUNK_BYTES = 1 << 20
+_CRC_RESIDUE = 0x2144DF1C
+"""The CRC-32 of any bytes followed by their own CRC-32, low byte first."""
+
+
+def _intact(path: Path) -> bool:
+    checksum = 0
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            checksum = zlib.crc32(chunk, checksum)
+        return checksum == _CRC_RESIDUE and file.tell() > 4
+
+
+def _values(path: Path) -> Iterator[dict[str, Any]]:
+    with path.open("rb") as file:
+        while len(length := file.read(8)) == 8:
+            yield packing.unpack(file.read(int.from_bytes(length)))
 
 
 class CheckpointFile:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.previous = path.with_suffix(f".previous{path.suffix}")
+        self._start: Path | None = None
 
-    def save(self, head: dict[str, Any], blocks: Iterable[dict[str, Any]]) -> None:
-        with replacing(self.path) as file:
-            file.write(packing.pack({"format": FORMAT, **head}))
-            for block in blocks:
-                file.write(packing.pack(block))
+    def choose(self, notify: Callable[[str], None]) -> int:
+        """Settle on the latest intact checkpoint for `load`, and return its round: 0 if there is none."""
+        present = [path for path in (self.path, self.previous) if path.exists()]
+        self._start = next(filter(_intact, present), None)
+        stamp = next(_values(self._start)) if self._start else {"format": FORMAT, "round": 0}
+        if stamp["format"] > FORMAT:
+            raise InputError(f"{self._start} was written by a newer fedsim. Upgrade to resume from it.")
+        if present and present[0] != self._start:
+            notify(f"{present[0]} is damaged, so the run goes on from round {stamp['round']}.")
+        return int(stamp["round"])
 
     def load(self) -> Iterator[dict[str, Any]]:
-        """The head, then the blocks. Nothing if there is no checkpoint."""
-        if self.path.exists():
-            with self.path.open("rb") as file:
-                yield from packing.unpack_all(file)
+        """The head, then the blocks, of the chosen checkpoint."""
+        if self._start:
+            values = _values(self._start)
+            next(values)
+            yield from values
+
+    def save(self, head: dict[str, Any], blocks: Iterable[dict[str, Any]]) -> None:
+        # A damaged file must not take the place of the good one before it.
+        with replacing(self.path, keep_as=self.previous if self._start == self.path else None) as file:
+            checksum = 0
+            for value in chain([{"format": FORMAT, "round": head["round"]}, head], blocks):
+                packed = packing.pack(value)
+                for part in (len(packed).to_bytes(8), packed):
+                    file.write(part)
+                    checksum = zlib.crc32(part, checksum)
+            file.write(checksum.to_bytes(4, "little"))
+        self._start = self.path

@@ -1,4 +1,8 @@
-"""Measuring a run, from both sides. It is not charged, has its own randomness, and changes no state."""
+"""Measuring a run, from both sides. It is not charged, has its own randomness, and changes no state.
+
+Σ∇f_i must be added in worker order. The first cohort adds up its own. A later one sends its rows if they are few,
+and otherwise is lent the sum so far, so that the server never takes in an n × d array.
+"""
 
 from typing import Any
 
@@ -9,10 +13,11 @@ from fedsim.core.arrays import Array
 from fedsim.core.randomness import Draws
 from fedsim.core.sums import add_rows
 from fedsim.problems.base import Oracle
-from fedsim.runtime.protocol import BLOCK_ENTRIES, Cohort
+from fedsim.runtime.protocol import Cohort
 from fedsim.runtime.transport import Kind, Transport
 
 Measures = dict[str, Array]
+_FEW_ENTRIES = 1 << 13
 
 
 def measure_fleet(
@@ -22,30 +27,35 @@ def measure_fleet(
     request = packing.pack(points)
     for cohort in cohorts:
         transport.send(cohort.rank, request, "evaluation", Kind.VALUE)
-    replies, gradient = [], None
+    replies, total = [], None
     for cohort in cohorts:
-        *measures, blocks = transport.receive_value(cohort.rank)
+        *measures, gradients = transport.receive_value(cohort.rank)
         replies.append(measures)
-        for _ in range(blocks):
-            rows = transport.receive_value(cohort.rank)
-            gradient = np.zeros(rows.shape[1], rows.dtype) if gradient is None else gradient
-            add_rows(gradient, rows)
-    *at_points, of_state = (
-        {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        for parts in zip(*replies, strict=True)
-    )
-    return at_points, of_state, gradient
+        if total is None:
+            total = gradients
+        elif gradients is None:
+            transport.send_value(cohort.rank, total, "evaluation")
+            total = transport.receive_value(cohort.rank)
+        else:
+            add_rows(total, gradients)
+    *at_points, of_state = replies[0] if len(replies) == 1 else map(_joined, zip(*replies, strict=True))
+    return at_points, of_state, total
+
+
+def _joined(parts: tuple[Measures, ...]) -> Measures:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def measure_cohort(transport: Transport, server: int, oracle: Oracle, draws: Draws, of_state: Measures) -> None:
     points = transport.receive_value(server)
-    measures: list[Any] = [oracle.measure(x, draws) for x in points]
+    measures: list[Any] = [*(oracle.measure(x, draws) for x in points), of_state]
     gradients = oracle.measure_gradient(points[0])
-    blocks = []
-    if gradients is not None:
-        step = max(1, BLOCK_ENTRIES // gradients.shape[1])
-        blocks = [gradients[start : start + step] for start in range(0, len(gradients), step)]
-    transport.send_value(server, [*measures, of_state, len(blocks)], "evaluation")
-    for rows in blocks:
-        transport.send_value(server, rows, "evaluation")
-        transport.flush()
+    if gradients is not None and oracle.workers[0] == 0:
+        add_rows(total := np.zeros(gradients.shape[1], gradients.dtype), gradients)
+        transport.send_value(server, [*measures, total], "evaluation")
+    elif gradients is None or gradients.size <= _FEW_ENTRIES:
+        transport.send_value(server, [*measures, gradients], "evaluation")
+    else:
+        transport.send_value(server, [*measures, None], "evaluation")
+        add_rows(total := transport.receive_value(server), gradients)
+        transport.send_value(server, total, "evaluation")

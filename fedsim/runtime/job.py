@@ -1,17 +1,25 @@
 """One MPI job, as each of its ranks lives it."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import faulthandler
+import os
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fedsim.core import packing
 from fedsim.core.errors import InputError
-from fedsim.runtime import worker
-from fedsim.runtime.faults import Interruption, ending_the_job_on_error
-from fedsim.runtime.launcher import launcher_size
-from fedsim.runtime.session import Session
-from fedsim.runtime.transport import PURPOSES, Transport
+from fedsim.core.launched import launcher_rank, launcher_size
+from fedsim.runtime.faults import STOP_SIGNALS, Interrupted, Interruption, ending_the_job_on_error, handling
+from fedsim.runtime.spec import DEADLINE_SECONDS
+
+if TYPE_CHECKING:
+    from fedsim.runtime.session import Session
+    from fedsim.runtime.transport import Transport
 
 
 class JobReport(NamedTuple):
@@ -21,46 +29,123 @@ class JobReport(NamedTuple):
     signal: int
 
 
-def _check_world(transport: Transport) -> None:
+class Introduction(NamedTuple):
+    """What a rank says of itself when the job begins."""
+
+    shared: dict[str, str]
+    """What must be the same on all ranks, by name."""
+    trouble: str = ""
+    """Why it cannot take part."""
+    host: str = ""
+    folder: str = ""
+
+
+def _wait_for_all_ranks_to_start(seconds: float) -> "Transport":
+    # No Python code runs while MPI starts. At the deadline, this prints a traceback with this function's name.
+    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+    from fedsim.runtime.transport import Transport
+
+    transport = Transport()
+    faulthandler.cancel_dump_traceback_later()
+    return transport
+
+
+def _unlink_shared_memory() -> None:
+    """MPICH's segments stay mapped, and a crash then leaves no file behind."""
+    if sys.platform == "linux":
+        for word in set(Path("/proc/self/maps").read_bytes().split()):
+            if word.startswith(b"/dev/shm/mpich_"):
+                Path(os.fsdecode(word)).unlink(missing_ok=True)
+
+
+def _check_world(transport: "Transport") -> None:
+    from fedsim.runtime.transport import library
+
     if (started := launcher_size()) not in (None, transport.size):
+        if launcher_rank():
+            sys.exit(0)
         raise InputError(
-            f"the launcher started {started} ranks, but MPI sees {transport.size}: it belongs to another MPI "
-            "library. Use the mpiexec beside this Python, or run fedsim without one."
+            f"the launcher started {started} ranks, but {library()} sees {transport.size}, so they do not match. "
+            f"Use the mpiexec in {Path(sys.executable).parent}, or none. With srun, give --mpi=pmi2 for MPICH "
+            "and --mpi=pmix for Open MPI."
         )
     if transport.size < 2:
-        raise InputError("fedsim needs at least 2 ranks: a server and one for the workers")
+        raise InputError("fedsim needs at least 2 ranks, a server and one for the workers. Start more, as in -n 2.")
 
 
-def _gather_ledger(transport: Transport) -> dict[str, Any]:
+def _check_agreement(ranks: list[Introduction]) -> None:
+    for rank, other in enumerate(ranks):
+        if other.trouble:
+            everyone = all(each.trouble == other.trouble for each in ranks)
+            raise InputError(other.trouble if everyone else f"rank {rank} on {other.host}: {other.trouble}")
+    for rank, other in enumerate(ranks):
+        for name, own in ranks[0].shared.items():
+            if other.shared.get(name) != own:
+                raise InputError(
+                    f"{name} differs between ranks: {own} on rank 0, and {other.shared.get(name)} on rank {rank} "
+                    f"({other.host}). Give every rank the same environment, study file and flags."
+                )
+
+
+def _gather_ledger(transport: "Transport") -> dict[str, Any]:
     """Each rank's counts, which include the message that carries them."""
-    counts = np.array([transport.sent_bytes[purpose] for purpose in PURPOSES], np.int64)
+    counts = np.array(list(transport.sent_bytes.values()), np.int64)
     if transport.rank:
-        counts[PURPOSES.index("control")] += len(packing.pack(counts))
+        counts[list(transport.sent_bytes).index("control")] += len(packing.pack(counts))
         transport.send_value(0, counts, "control")
     else:
         counts += sum(transport.receive_value(rank) for rank in range(1, transport.size))
-    transport.flush()
-    by_purpose = dict(zip(PURPOSES, counts.tolist(), strict=True))
+    by_purpose = dict(zip(transport.sent_bytes, counts.tolist(), strict=True))
     return {"mpi_bytes": sum(by_purpose.values()), "by_purpose": by_purpose, "ranks": transport.size}
 
 
-def take_part(lead: Callable[[Session], None], transport: Transport | None = None) -> JobReport | None:
+@contextmanager
+def _joined(interruption: Interruption, deadline_seconds: float) -> Iterator[tuple["Transport", dict[int, str]]]:
+    """The transport, and a table for the ranks' host names. An error in the block ends every rank."""
+    with handling(STOP_SIGNALS, interruption.note):
+        transport = _wait_for_all_ranks_to_start(deadline_seconds)
+        _check_world(transport)
+        # Overflow is how a run diverges, and is recorded as that.
+        with ending_the_job_on_error(transport), np.errstate(all="ignore"):
+            from fedsim.runtime.watchdog import Watchdog
+
+            watchdog = Watchdog(transport, interruption, deadline_seconds)
+            _unlink_shared_memory()
+            yield transport, watchdog.hosts
+            watchdog.close()
+            transport.close()
+
+
+def take_part(
+    lead: Callable[["Session"], None],
+    own: Introduction,
+    interruption: Interruption,
+    deadline_seconds: float = DEADLINE_SECONDS,
+) -> JobReport | None:
     """Rank 0 calls `lead` and gets the report, while the others serve it.
 
     An `InputError` between runs is raised on rank 0 once the others have left. Any other error ends the job.
     """
-    transport = transport or Transport()
-    _check_world(transport)
-    interruption = Interruption()
+    own = own._replace(host=socket.gethostname(), folder=str(Path.cwd()))
     refusal = None
-    # Overflow is how a run diverges, and is recorded as that.
-    with ending_the_job_on_error(transport), np.errstate(all="ignore"):
+    with _joined(interruption, deadline_seconds) as (transport, hosts):
         if transport.rank:
-            worker.serve(transport, 0)
+            transport.send_value(0, own, "control")
+            from fedsim.runtime.serving import serve
+
+            serve(transport, interruption)
         else:
+            from fedsim.runtime.session import Session
+
+            ranks = [own, *(Introduction(*transport.receive_value(rank)) for rank in range(1, transport.size))]
+            hosts.update(enumerate(rank.host for rank in ranks))
             session = Session(transport, list(range(1, transport.size)), interruption)
+            places = {(other.host, other.folder): rank for rank, other in reversed(list(enumerate(ranks)))}
+            session.elsewhere = {rank: host for (host, _), rank in places.items() if rank}
             try:
-                lead(session)
+                with suppress(Interrupted):
+                    _check_agreement(ranks)
+                    lead(session)
             except InputError as error:
                 if session.running:
                     raise

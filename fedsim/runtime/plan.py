@@ -1,6 +1,6 @@
 """A run with everything decided: what both sides need for round 0, and no training data."""
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
 from fedsim.core.arrays import Array
@@ -37,6 +37,21 @@ class Plan:
     constants: dict[str, float]
     """The problem's constants that the settings were derived from."""
     data_hash: str
+    plugins: dict[str, str]
+    """The digest of each of the user's own files that the run needs."""
+    work: float
+    """About how many nanoseconds the workers' gradients take together."""
+
+    def continuing(self, stored: dict[str, Any]) -> "Plan":
+        """This run with the numbers that it began with, whose last bits can differ on another machine.
+
+        `stored` is from `as_values`, perhaps of an earlier version, which lacked some of today's settings.
+        """
+        earlier = Plan.from_values({**self.as_values(), **stored})
+        settings = {key: earlier.settings.get(key, value) for key, value in self.settings.items()}
+        return replace(
+            self, settings=settings, optimum=earlier.optimum, bound=earlier.bound, constants=earlier.constants
+        )
 
     def method(self) -> Method:
         return rebuild(self.spec.method, self.settings, self.space)

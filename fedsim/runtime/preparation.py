@@ -1,6 +1,7 @@
 """Rank 0's work before round 0, outside any method: read the pooled data, and decide every setting."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from fedsim.methods.base import Method
 from fedsim.methods.settings import describe, resolve
 from fedsim.problems.base import Instance, Problem
 from fedsim.problems.facts import Facts
+from fedsim.runtime.faults import Interruption
+from fedsim.runtime.inputs import plugin_files
 from fedsim.runtime.plan import Plan, build_problem
 from fedsim.runtime.spec import SAMPLING_KEYS, RunSpec
 
@@ -51,23 +54,31 @@ def _start(x0: Any, instance: Instance, problem: Problem) -> Array:
     return np.random.default_rng([problem.seed, 1]).normal(0, scale, size).astype(dtype)
 
 
+def _relative(value: Any) -> Any:
+    """A plug-in's path from the study's folder, which may be elsewhere on another host or another day."""
+    return value.replace(f"{Path.cwd()}/", "") if isinstance(value, str) and Path.cwd().name else value
+
+
 class Preparer:
     """Holds one problem's pooled data at a time."""
 
-    def __init__(self) -> None:
-        self._held: tuple[str, Instance] | None = None
+    def __init__(self, interruption: Interruption | None = None) -> None:
+        self.key = ""
+        """The `data_key` of the data in hand."""
+        self._held: Instance | None = None
+        self._interruption = interruption or Interruption()
 
     def instance(self, spec: RunSpec) -> Instance:
-        if self._held is None or self._held[0] != data_key(spec):
+        if self._held is None or self.key != data_key(spec):
             self.free()
-            self._held = (data_key(spec), build_problem(spec.problem).prepare(spec.workers))
-        return self._held[1]
+            self._held, self.key = build_problem(spec.problem).prepare(spec.workers), data_key(spec)
+        return self._held
 
     def free(self) -> None:
-        self._held = None
+        self._held, self.key = None, ""
 
     def plan(self, spec: RunSpec) -> Plan:
-        with located(f"run '{spec.label}'"):
+        with self._interruption.at_once(), located(f"run '{spec.label}'"):
             problem, cls, instance = (build_problem(spec.problem), Method.find(spec.method), self.instance(spec))
             if instance.space.size * spec.workers > MAX_STATE_ENTRIES:
                 raise InputError(f"dimension × workers is above the limit of {MAX_STATE_ENTRIES:,}")
@@ -85,9 +96,11 @@ class Preparer:
             output = spec.output or problem.output or cls.default_output
             facts.given["output"] = output
             bound = method.bound(facts)
+            settings = {key: _relative(value) for key, value in describe(method).items()}
+            options = [*settings.values(), *(value for key, value in spec.problem.items() if key != "name")]
             plan = Plan(
                 spec=spec,
-                settings=describe(method),
+                settings=settings,
                 space=instance.space,
                 x0=facts.x0,
                 output=output,
@@ -96,6 +109,8 @@ class Preparer:
                 bound=bound,
                 constants=facts.used,
                 data_hash=instance.data_hash,
+                plugins=plugin_files([spec.method, spec.problem["name"]], options),
+                work=instance.work,
             )
             if spec.stop.distance is not None and plan.x_star is None:
                 raise InputError("stop.distance needs a unique, known optimum (l2 > 0). Stop on gap or grad_norm.")

@@ -10,6 +10,7 @@ from fedsim.core.components import Count, NonNegative, Positive, Seed
 SAMPLING_KEYS = ("batch", "constraint_batch")
 """Options of a problem that a run may also give as its own, and that leave the data as it is."""
 MAX_WORKERS = 1_000_000
+DEADLINE_SECONDS = 600.0
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class RunSpec:
     evaluate_every: Count | None = None
     stop: Stop = Stop()
     checkpoint_seconds: NonNegative = 60.0
+    deadline_seconds: Annotated[float, msgspec.Meta(ge=1, le=1e9)] = DEADLINE_SECONDS
+    """A rank that gives no sign of life for this long ends the job. A study's largest value holds for all runs."""
     x0: float | str | None = None
     output: Literal["last", "mean", "weighted"] | None = None
     ignore_constraint: bool = False

@@ -1,4 +1,4 @@
-"""A worker rank: it hosts a cohort for one run after another."""
+"""A cohort's side of one run."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +8,7 @@ from fedsim.core import state
 from fedsim.core.randomness import Purpose
 from fedsim.core.state import PerWorker
 from fedsim.runtime import snapshots
+from fedsim.runtime.assignment import booking
 from fedsim.runtime.evaluation import measure_cohort
 from fedsim.runtime.faults import naming_the_round
 from fedsim.runtime.plan import Plan
@@ -40,12 +41,11 @@ class CohortRun:
     def _state(self) -> CohortState:
         return CohortState(self.s, self.oracle.state, self.link.memories, self.oracle.samples)
 
-    def run(self, resumed_at: int | None) -> None:
+    def run(self, resumed_at: int | None, first_new_round: int | None) -> None:
         link, oracle, method = self.link, self.oracle, self.method
         with naming_the_round(self.plan.spec.label, link):
-            link.booked_as = None if resumed_at is None else "checkpoint"
-            self.s = method.worker_start(self.plan.x0.copy(), oracle, link)
-            link.booked_as = None
+            link.booked_as = booking(-1, first_new_round) if resumed_at is None else "checkpoint"
+            self.s = s = method.worker_start(self.plan.x0.copy(), oracle, link)
             state.split(self._state(), link.workers.size)
             done = resumed_at or 0
             if resumed_at is not None:
@@ -53,25 +53,22 @@ class CohortRun:
                 snapshots.restore_cohort(self.transport, self.server, self.cohort, restored := self._state())
                 oracle.samples = restored.samples
                 link.begin(done - 1)
-            while (verdict := link.verdict()) != Verdict.STOP:
-                if verdict == Verdict.CONTINUE:
+            link.booked_as = booking(done, first_new_round)
+            go_on, begin_round, worker_round = int(Verdict.CONTINUE), oracle.begin_round, method.worker_round
+            while True:
+                while (verdict := link.verdict()) == go_on:
+                    if done == first_new_round:
+                        link.booked_as = None
                     link.begin(done)
-                    oracle.begin_round(link)
-                    method.worker_round(self.s, oracle, link)
+                    begin_round(link)
+                    worker_round(s, oracle, link)
                     done += 1
-                elif verdict == Verdict.EVALUATE:
-                    of_state = {**method.worker_metrics(self.s, oracle, self.plan.x_star), "samples": oracle.samples}
+                if verdict == Verdict.EVALUATE:
+                    of_state = {**method.worker_metrics(s, oracle, self.plan.x_star), "samples": oracle.samples}
                     measure_cohort(self.transport, self.server, oracle, link.draws(Purpose.EVALUATION), of_state)
-                else:
+                elif verdict == Verdict.CHECKPOINT:
                     snapshots.send_cohort(self.transport, self.server, self.cohort, self._state())
-
-
-def serve(transport: Transport, server: int) -> None:
-    """Do as the server's `Session` says, until it closes."""
-    shard: dict[str, Any] = {}
-    while (order := transport.receive_value(server)) is not None:
-        if order["new_shard"]:
-            shard = {}
-            shard = transport.receive_value(server)
-        plan = Plan.from_values(order["plan"])
-        CohortRun(transport, server, Cohort(*order["cohort"]), plan, shard).run(order["resumed_at"])
+                else:
+                    # The server reads up to this, so nothing of this run is left on the way.
+                    self.transport.send_value(self.server, None, "control")
+                    return

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from fedsim.core import packing
+from fedsim.runtime.assignment import Outcome
 from fedsim.runtime.events import Listener
 from fedsim.runtime.plan import Plan
-from fedsim.runtime.server import Outcome
 from fedsim.runtime.session import Session
 from fedsim.study.request import Request
 from fedsim.study.runs import expand_runs

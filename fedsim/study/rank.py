@@ -1,20 +1,29 @@
 """What each rank of a job does with a request. As a module, it is the program that the launcher starts."""
 
-import contextlib
+import gc
+import hashlib
 import json
+import os
 import sys
+from contextlib import ExitStack, chdir
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from threadpoolctl import threadpool_limits
-
-from fedsim.core.errors import InputError
+from fedsim.core.errors import InputError, LaunchError
+from fedsim.core.launched import launcher_rank
 from fedsim.results import layout, writing
+from fedsim.results.lock import holding
 from fedsim.runtime import events
-from fedsim.runtime.job import JobReport, take_part
-from fedsim.runtime.session import Session
+from fedsim.runtime.faults import CAUSES, Interruption
+from fedsim.runtime.job import Introduction, JobReport, take_part
+from fedsim.runtime.launcher import obey_launching_process
+from fedsim.runtime.spec import DEADLINE_SECONDS
 from fedsim.study.files import Study
-from fedsim.study.request import Request
+from fedsim.study.request import Request, glance
+
+if TYPE_CHECKING:
+    from fedsim.runtime.session import Session
 
 TASKS = {
     "run": "fedsim.study.execution:run_study",
@@ -24,28 +33,52 @@ TASKS = {
 """What rank 0 can be asked to do. Each takes (session, request, listener), and only rank 0 imports it."""
 
 
-def carry_out(request: Request, listener: events.Listener) -> JobReport | None:
-    """Rank 0 gets the report, and the other ranks None."""
+def fingerprints(request: Request) -> dict[str, str]:
+    """What ranks that were started from outside must agree on."""
+    from fedsim.runtime.inputs import software
 
-    def lead(session: Session) -> None:
-        session.spare_rank = request.spare_rank
+    # A data file's path is made absolute only where it exists.
+    overrides = {
+        key: Path(value).name if key.endswith("data") and isinstance(value, str) else value
+        for key, value in request.study.overrides.items()
+    }
+    asked = json.dumps([request.study.table, overrides, request.task, request.options], default=str)
+    return {**software(), "the study": hashlib.sha256(asked.encode()).hexdigest()[:8]}
+
+
+def carry_out(request: Request, listener: events.Listener, shared: dict[str, str] | None = None) -> JobReport | None:
+    """Rank 0 gets the report, and the other ranks None. `shared` is given in a job that was started from outside."""
+    out, interruption = Path(request.out), Interruption()
+
+    def lead(session: "Session") -> None:
+        if shared is None:
+            obey_launching_process(interruption)
+        session.chooses_ranks = request.chooses_ranks
+        held.enter_context(holding(out))
         module, _, name = TASKS[request.task].partition(":")
         getattr(import_module(module), name)(session, request, listener)
 
-    with contextlib.chdir(request.study.folder), threadpool_limits(1):
-        report = take_part(lead)
-    if report:
-        writing.write_json(Path(request.out) / layout.LEDGER, report.ledger)
+    deadline = min(1e9, max(glance(request.study, "deadline_seconds"), default=DEADLINE_SECONDS))
+    with ExitStack() as held, chdir(request.study.folder):
+        if shared is None or launcher_rank() == 0:
+            held.enter_context(events.telling_of_compilation(listener))
+        report = take_part(lead, Introduction(shared or {}), interruption, deadline)
+        if report and (out / layout.LOCK).exists():
+            writing.write_json(out / layout.LEDGER, report.ledger)
     return report
 
 
 def main() -> None:
+    os.environ[CAUSES] = str(Path(sys.argv[1]).parent)
     values = json.loads(Path(sys.argv[1]).read_bytes())
     try:
         if report := carry_out(Request(**{**values, "study": Study(**values["study"])}), events.emit):
             events.emit({"event": "done", "signal": report.signal})
     except InputError as error:
         events.emit({"event": "refused", "message": str(error)})
+    except LaunchError as error:
+        events.emit({"event": "failed", "message": str(error)})
+    gc.freeze()  # or the interpreter's exit walks all of Numba's objects, several times
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What `run.json` says of a run, and whether a stored run is the one that a study asks for."""
 
 import hashlib
+import json
 import platform
 from dataclasses import asdict
 from functools import cache
@@ -11,8 +12,8 @@ import fedsim
 from fedsim.core.components import Component, option_fields
 from fedsim.methods.base import Method
 from fedsim.results.records import Record
+from fedsim.runtime.assignment import Outcome
 from fedsim.runtime.plan import Plan
-from fedsim.runtime.server import Outcome
 
 
 @cache
@@ -45,17 +46,33 @@ def identity(plan: Plan) -> dict[str, Any]:
         "output": plan.output,
         "x0": hashlib.sha256(plan.x0.tobytes()).hexdigest(),
         "data": plan.data_hash,
+        "plug-in code": sorted(plan.plugins.values()),
         "rounds": spec.rounds if "T" in plan.constants else None,
     }
 
 
-def record(plan: Plan, position: int, outcome: Outcome | None = None) -> Record:
-    """Without an outcome, the record of a run that has only begun."""
-    spec = plan.spec
+def differences(plan: Plan, stored: Record) -> list[str]:
+    """The keys in which a stored run is another. One that the stored run's version lacked counts only if it is set."""
+    wanted, spec = json.loads(json.dumps(identity(plan), default=lambda array: array.tolist())), plan.spec
+    owners = {"": spec, "stop.": spec.stop, "problem.": plan.problem()}
+    at_default = {
+        prefix + key
+        for prefix, owner in owners.items()
+        for key, field in option_fields(type(owner)).items()
+        if getattr(owner, key) == field.default
+    }
+    settings = option_fields(Method.find(spec.method))
+    at_default |= {key for key, field in settings.items() if spec.options.get(key, field.default) == field.default}
+    keys = {**{key: None for key in wanted if key not in at_default}, **stored["identity"]}
+    return [key for key in keys if wanted.get(key) != stored["identity"].get(key)]
+
+
+def record(outcome: Outcome, position: int) -> Record:
+    plan, spec = outcome.plan, outcome.plan.spec
     return {
         "label": spec.label,
         "position": position,
-        "status": outcome.status if outcome else "interrupted",
+        "status": outcome.status,
         "method": spec.method,
         **plan.settings,
         "problem": _problem(plan),
@@ -73,8 +90,9 @@ def record(plan: Plan, position: int, outcome: Outcome | None = None) -> Record:
         "optimal_value": plan.optimum and plan.optimum.value,
         "bound_column": plan.bound and plan.bound.column,
         "data_hash": plan.data_hash,
+        "plugins": plan.plugins,
         "versions": _versions(),
         "identity": identity(plan),
-        "last": outcome.history[-1] if outcome else None,
-        **(outcome.traffic if outcome else {}),
+        "last": outcome.history[-1],
+        **outcome.traffic,
     }

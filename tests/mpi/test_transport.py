@@ -10,20 +10,18 @@ pytestmark = pytest.mark.mpi(min_size=2)
 
 @pytest.fixture
 def transport():
-    from mpi4py import MPI
-
     from fedsim.runtime.transport import Transport
 
-    transport = Transport(MPI.COMM_WORLD.Dup())
+    transport = Transport()
     yield transport
-    transport.flush()
+    transport.close()
 
 
 def ring(transport):
     return (transport.rank + 1) % transport.size, (transport.rank - 1) % transport.size
 
 
-@pytest.mark.parametrize("size", [0, 1, 5000, 3_000_000])
+@pytest.mark.parametrize("size", [0, 1, 2048, 2049, 1 << 18, (1 << 18) + 1, 3_000_000])
 def test_bytes_arrive_whole_and_are_counted(transport, size):
     from fedsim.runtime.transport import Kind
 
@@ -32,14 +30,15 @@ def test_bytes_arrive_whole_and_are_counted(transport, size):
     message = transport.receive(previous)
     assert message[:3] == (Kind.VECTORS, 3, 77)
     assert message.buffer.tobytes() == np.random.default_rng(previous).bytes(size)
-    assert sum(transport.sent_bytes.values()) == transport.sent_bytes["uplink"] == size
+    assert transport.sent_bytes["uplink"] == size
+    assert sum(transport.sent_bytes.values()) == size + (8 if size > 1 << 18 else 0)
 
 
 def test_long_messages_go_in_pieces(transport, monkeypatch):
-    monkeypatch.setattr("fedsim.runtime.transport.PIECE_BYTES", 1000)
+    monkeypatch.setattr("fedsim.runtime.transport.PIECE_BYTES", 100_000)
     following, previous = ring(transport)
-    transport.send_value(following, {"x": np.arange(999.0) + transport.rank}, "control")
-    np.testing.assert_array_equal(transport.receive_value(previous)["x"], np.arange(999.0) + previous)
+    transport.send_value(following, {"x": np.arange(99_999.0) + transport.rank}, "control")
+    np.testing.assert_array_equal(transport.receive_value(previous)["x"], np.arange(99_999.0) + previous)
 
 
 def test_two_ranks_that_wait_for_each_other_find_out(transport):

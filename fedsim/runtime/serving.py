@@ -1,0 +1,36 @@
+"""A rank other than 0: it does as rank 0's `Session` says, until that closes."""
+
+from typing import Any
+
+from fedsim.runtime.faults import Interruption
+from fedsim.runtime.inputs import file_digest
+from fedsim.runtime.plan import Plan
+from fedsim.runtime.protocol import Cohort
+from fedsim.runtime.relay import Relay
+from fedsim.runtime.server import ServerRun
+from fedsim.runtime.transport import Transport
+from fedsim.runtime.worker import CohortRun
+
+
+def serve(transport: Transport, interruption: Interruption) -> None:
+    shard: dict[str, Any] = {}
+    while (order := transport.receive_value(0)) is not None:
+        if order["do"] == "digest":
+            transport.send_value(0, [file_digest(path) for path in order["files"]], "control")
+        elif order["do"] == "work":
+            if order["new_shard"]:
+                shard = {}  # so that the old and the new are never held together
+                shard = transport.receive_value(0)
+            run = CohortRun(
+                transport, order["server"], Cohort(*order["cohort"]), Plan.from_values(order["plan"]), shard
+            )
+            run.run(order["resumed_at"], order["first_new_round"])
+            del run
+        else:
+            relay = Relay(transport)
+            assignment = relay.assignment(Plan.from_values(order["plan"]), order)
+            cohorts = [Cohort(*cohort) for cohort in order["cohorts"]]
+            stored = relay.load()
+            relay.report(
+                "ended", ServerRun(transport, cohorts, assignment, interruption).run(next(stored, None), stored)
+            )
