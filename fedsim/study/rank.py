@@ -29,6 +29,7 @@ TASKS = {
     "run": "fedsim.study.execution:run_study",
     "tune": "fedsim.study.tuning:tune_study",
     "conform": "fedsim.study.conformance:check_study",
+    "doctor": "fedsim.study.doctor:try_ranks",
 }
 """What rank 0 can be asked to do. Each takes (session, request, listener), and only rank 0 imports it."""
 
