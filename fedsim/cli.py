@@ -16,6 +16,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+LINKS = "data_centre, broadband, mobile or link(up=…, down=…, latency=…)"
+
 Study = Annotated[str, typer.Argument(help="A TOML file, or a bundled study's name.")]
 Out = Annotated[Path | None, typer.Option(help="The result folder. [default: results/<study name>]")]
 Ranks = Annotated[int | None, typer.Option(help="MPI processes, the server included. [default: suits the cores]")]
@@ -36,11 +38,9 @@ def run(
     """Run a study, or resume it, and write its report."""
     from fedsim.api import run_to_folder
     from fedsim.report.terminal import print_summary
-    from fedsim.results.layout import REPORT
 
     if folder := run_to_folder(study, out, ranks, overrides or (), overwrite):
         print_summary(folder)
-        print(f"Report: {folder / REPORT}")
 
 
 @app.command()
@@ -58,7 +58,7 @@ def tune(
     ] = "auto",
     link: Annotated[
         str | None,
-        typer.Option(help="Minimise modelled time on data_centre, broadband, mobile or link(up=…, down=…, latency=…)."),
+        typer.Option(help=f"Minimise modelled time on {LINKS}."),
     ] = None,
     downlink_weight: DownlinkWeight = 1.0,
     seeds: Annotated[int, typer.Option(help="How many fresh seeds confirm a winner.")] = 5,
@@ -72,7 +72,7 @@ def tune(
 ) -> None:
     """Search each run's step and lists, confirm the winners on fresh seeds, and write a study that repeats them."""
     from fedsim.api import run_to_folder
-    from fedsim.results.layout import REPORT
+    from fedsim.report.terminal import print_summary
 
     options = {
         "minimise": minimise,
@@ -85,18 +85,50 @@ def tune(
         "patient": patient,
     }
     if folder := run_to_folder(study, out, ranks, overrides or (), overwrite, options):
-        print(f"Winners: {folder / 'tuned.toml'}\nTrials: {folder / 'trials.csv'}\nReport: {folder / REPORT}")
+        print(f"Winners: {folder / 'tuned.toml'}\nTrials: {folder / 'trials.csv'}")
+        print_summary(folder, downlink_weight)
 
 
 @app.command()
 def report(
     folders: Annotated[list[Path], typer.Argument(help="Result folders.")],
     out: Annotated[Path | None, typer.Option(help="Where to write it. [default: the first folder]")] = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN=VALUE", help="Rank by the bytes to this, such as gap=1e-6, and not to `stop`."),
+    ] = None,
+    downlink_weight: DownlinkWeight = 1.0,
+    per_worker: Annotated[bool, typer.Option("--per-worker", help="Show bytes per worker, not their sum.")] = False,
+    link: Annotated[Keys, typer.Option(help=f"Model time on {LINKS}. Repeatable. [default: the first three]")] = None,
+    figure: Annotated[
+        Keys,
+        typer.Option(
+            metavar="NAME",
+            help="Export only this chart, such as gap-vs-total or '*-vs-rounds'. Repeatable. "
+            "[default: those that the page opens with]",
+        ),
+    ] = None,
+    formats: Annotated[
+        Keys, typer.Option("--format", help="pdf, png, svg or json (Vega-Lite). Repeatable. [default: pdf and png]")
+    ] = None,
+    no_figures: Annotated[bool, typer.Option("--no-figures", help="Write only the page and the tables.")] = False,
 ) -> None:
-    """Write the report of one result folder, or compare several."""
-    from fedsim.report.page import write_report
+    """Write the report of one result folder, or compare several: the page, the tables, and the charts as files."""
+    from fedsim.report.writing import FIGURES, TABLES, write_report
 
-    print(f"Report: {write_report(folders, out or folders[0])}")
+    page = write_report(
+        folders,
+        out,
+        target=target,
+        downlink_weight=downlink_weight,
+        per_worker=per_worker,
+        links=link or (),
+        figures=() if no_figures else figure or None,
+        formats=formats or ("pdf", "png"),
+    )
+    if not no_figures:
+        print(f"Figures: {page.with_name(FIGURES)}")
+    print(f"Tables: {page.with_name(TABLES)}\nReport: {page}")
 
 
 @app.command("list")
