@@ -143,6 +143,14 @@ def list_names() -> None:
         print()
 
 
+@app.command()
+def doctor(ranks: Ranks = None) -> None:
+    """Say which MPI library and launcher are in use, and try a launch."""
+    from fedsim.study.doctor import doctor
+
+    doctor(ranks)
+
+
 def main() -> None:
     try:
         app()
