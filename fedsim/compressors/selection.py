@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from fedsim.core.arrays import Array
-from fedsim.core.jit import inline, kernel
+from fedsim.core.jit import kernel
 from fedsim.core.randomness import random_below
-from fedsim.wire.bits import magnitude_bits, trailing_zeros
+from fedsim.wire.bits import borrowing, magnitude_bits, trailing_zeros
 from fedsim.wire.indices import INDEX
 
 _HIGHEST = 2**63 - 1
@@ -16,7 +16,7 @@ _SAMPLED_FROM = 8192
 _MOST_SAMPLES = 32768
 
 
-@inline
+@borrowing
 def _extremes(values: Array, low: int, high: int) -> tuple[int, int]:
     """The least and the greatest magnitude within low … high."""
     least, greatest = high, low
@@ -27,7 +27,7 @@ def _extremes(values: Array, low: int, high: int) -> tuple[int, int]:
     return least, greatest
 
 
-@inline
+@borrowing
 def _cut(values: Array, count: int) -> tuple[int, int]:
     """(floor, ties): the `count` largest are those above the floor, and the first `ties` that equal it.
 
@@ -51,7 +51,7 @@ def _cut(values: Array, count: int) -> tuple[int, int]:
             high, above = middle, found
 
 
-@inline
+@borrowing
 def _above(values: Array, start: int, floor: int) -> Any:
     """A bit for each of the 64 entries from `start`."""
     mask = np.int64(0)
@@ -60,7 +60,7 @@ def _above(values: Array, start: int, floor: int) -> Any:
     return mask
 
 
-@inline
+@borrowing
 def _keep(values: Array, floor: int, ties: int, indices: Array, kept: Array, again: bool) -> int:
     """Copy out what passes the cut. Returns how many; −1 if too many. `again` thins out an earlier result."""
     found = 0

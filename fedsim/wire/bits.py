@@ -1,6 +1,6 @@
 """Reading and writing bits inside kernels. Bits fill each byte from its least significant end."""
 
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fedsim.core.arrays import Array
-from fedsim.core.jit import inline
+from fedsim.core.jit import Function
 
 SLACK_BYTES = 8
 """`put_bits` stores whole words, so a buffer needs this much room past its last byte."""
@@ -18,6 +18,12 @@ MAX_BITS = 56
 """The most that one call reads or writes."""
 _MAGNITUDE = 2**63 - 1
 _WORD = ir.IntType(64)
+
+
+def borrowing(function: Function) -> Function:
+    """`inline` for a function that allocates nothing. It skips the counting of references, which costs 10 ns a call."""
+    compiled = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)(function)
+    return cast(Function, compiled)
 
 
 def _span(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, length: Any) -> Any:
@@ -42,6 +48,19 @@ def load(typing_context: Any, data: Any, offset: Any, example: Any) -> Any:
         return builder.load(_number_at(context, builder, signature, arguments, example), align=1)
 
     return example(data, types.int64, example), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _load_short(typing_context: Any, data: Any, offset: Any, count: Any) -> Any:
+    """The `count` < 8 bytes at `offset`, as a word."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = cgutils.alloca_once_value(builder, _WORD(0))
+        source = _span(context, builder, data, *arguments)
+        cgutils.raw_memcpy(builder, builder.bitcast(word, source.type), source, arguments[2], 1)
+        return builder.load(word)
+
+    return types.int64(data, types.int64, types.int64), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -118,19 +137,19 @@ def bits_float(typing_context: Any, bits: Any) -> Any:
     return types.float64(types.int64), _reinterpret
 
 
-@inline
+@borrowing
 def magnitude_bits(number: Any) -> Any:
     """An integer that orders numbers by magnitude, with NaN above infinity. Loops over it vectorise."""
     return float_bits(number) & _MAGNITUDE
 
 
-@inline
+@borrowing
 def pending_bits(data: Array, position: int) -> Any:
     """What has been written to the byte that holds bit `position`."""
     return np.int64(data[np.uint64(position >> 3)]) & ((1 << (position & 7)) - 1)
 
 
-@inline
+@borrowing
 def push_bits(data: Array, position: int, pending: int, value: Any, count: int) -> tuple[int, Any]:
     """`put_bits` for hot loops: the caller carries `pending_bits` along, so nothing is read back."""
     word = pending | (np.int64(value) << (position & 7))
@@ -138,26 +157,25 @@ def push_bits(data: Array, position: int, pending: int, value: Any, count: int) 
     return position + count, word >> (((position & 7) + count) & 56)
 
 
-@inline
+@borrowing
 def put_bits(data: Array, position: int, value: Any, count: int) -> int:
     """Append `value`, of `count` bits, at bit `position`. Returns the position after it."""
     return push_bits(data, position, pending_bits(data, position), value, count)[0]
 
 
-@inline
+@borrowing
 def peek_bits(data: Array, position: int, count: int) -> Any:
     """The `count` bits at bit `position`. Bits past the end of `data` read as zero."""
     offset = position >> 3
     word = np.int64(0)
     if offset + 8 <= data.size:
         word = load(data, offset, word)
-    else:
-        for byte in range(offset, data.size):
-            word |= np.int64(data[np.uint64(byte)]) << (8 * (byte - offset))
+    elif offset < data.size:
+        word = _load_short(data, offset, data.size - offset)
     return (word >> (position & 7)) & ((1 << count) - 1)
 
 
-@inline
+@borrowing
 def claim_bytes(spans: Array, row: int, count: int) -> Any:
     """Consume the next `count` whole bytes of a `Reader`'s message. Returns their offset; −1 if it has too few."""
     start = (spans[row, 0] + 7) >> 3

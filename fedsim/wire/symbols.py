@@ -11,8 +11,8 @@ import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import PayloadError
-from fedsim.core.jit import inline, kernel
-from fedsim.wire.bits import bit_length, high_product, peek_bits, put_bits, reversed_32, trailing_zeros
+from fedsim.core.jit import kernel
+from fedsim.wire.bits import bit_length, borrowing, high_product, peek_bits, put_bits, reversed_32, trailing_zeros
 from fedsim.wire.frames import Reader, Writer
 
 SYMBOL = np.dtype(np.uint16)
@@ -33,26 +33,26 @@ def max_symbol_bits(count: int, levels: int) -> int:
     return 1 + count * symbol_width(levels) + 2 * _TABLE_BITS
 
 
-@inline
+@borrowing
 def _root(count: Any) -> Any:
     return np.int64(math.sqrt(count) + 0.5)
 
 
-@inline
+@borrowing
 def _put_number(data: Array, position: int, number: int) -> int:
     """Exp-Golomb: with number + 1 = 2^z + r, z zeros, a one, then r in z bits."""
     zeros = bit_length(number + 1) - 1
     return put_bits(data, position, ((number + 1 - (1 << zeros)) << 1 | 1) << zeros, 2 * zeros + 1)
 
 
-@inline
+@borrowing
 def _take_number(data: Array, position: int) -> tuple[int, int]:
     field = peek_bits(data, position, 48)
     zeros = min(trailing_zeros(field), 23)
     return (1 << zeros) - 1 + ((field >> (zeros + 1)) & ((1 << zeros) - 1)), position + 2 * zeros + 1
 
 
-@inline
+@borrowing
 def _pooling_pays(counts: Array) -> bool:
     """Whether to count a level and its negative together: 0.72·χ² estimates the bits that this loses."""
     balance = -4.0
@@ -63,7 +63,7 @@ def _pooling_pays(counts: Array) -> bool:
     return balance < 0
 
 
-@inline
+@borrowing
 def _put_histogram(data: Array, position: int, limit: int, counts: Array, size: int) -> int:
     """Write the histogram, and turn `counts` into the weights that the receiver will find."""
     pooled = _pooling_pays(counts)
@@ -90,16 +90,15 @@ def _put_histogram(data: Array, position: int, limit: int, counts: Array, size: 
     return position
 
 
-@inline
-def _take_histogram(data: Array, position: int, weights: Array, size: int) -> int:
-    """Fill in `weights`. Returns the position after the histogram; −1 if it is not one."""
+@borrowing
+def _take_histogram(data: Array, position: int, present: Array, weights: Array, size: int) -> tuple[int, int]:
+    """List the symbols `present` and their `weights`. Returns how many, or 0 for nonsense, and the position after."""
     width = bit_length(_root(size))
     step, zeros = 1 + peek_bits(data, position + 1, 1), peek_bits(data, position + 2, width)
-    for symbol in range(weights.size):
-        weights[symbol] = 0
+    present[0] = 0
     weights[0] = total = step * zeros * zeros
     lines, position = _take_number(data, position + 2 + width)
-    symbol, root = 1, 0
+    symbol, root, count = 1, 0, min(zeros, 1)
     for line in range(lines):
         skipped, position = _take_number(data, position)
         if line:
@@ -109,13 +108,14 @@ def _take_histogram(data: Array, position: int, weights: Array, size: int) -> in
             root, position = peek_bits(data, position, width), position + width
         symbol += step * (skipped + 1)
         if symbol > weights.size or not 0 < root < 1 << width:
-            return -1
-        weights[symbol - step] = weights[symbol - 1] = root * root
-        total += step * root * root
-    return position if 0 < total < 2**32 else -1
+            return 0, position
+        present[count], present[count + step - 1] = symbol - step, symbol - 1
+        weights[count] = weights[count + step - 1] = root * root
+        count, total = count + step, total + step * root * root
+    return count if total < 2**32 else 0, position
 
 
-@inline
+@borrowing
 def _fill_shares(weights: Array, starts: Array, shares: Array) -> None:
     """Each symbol's part of the interval, in units of 2⁻⁶⁴."""
     total = 0
@@ -127,13 +127,13 @@ def _fill_shares(weights: Array, starts: Array, shares: Array) -> None:
         start += shares[symbol]
 
 
-@inline
+@borrowing
 def _closing_bits(span: Any) -> Any:
     """How many more bits name a point of the interval, whatever follows them."""
     return 66 - bit_length(span)
 
 
-@inline
+@borrowing
 def _encode(symbols: Array, starts: Array, shares: Array, words: Array) -> Any:
     """Fill `words[1:]` with the code, 32 bits each. Returns its length in bits, or more than they hold."""
     low, span, carry, filled = np.uint64(0), _FULL, np.uint64(0), 1
@@ -156,6 +156,27 @@ def _encode(symbols: Array, starts: Array, shares: Array, words: Array) -> Any:
     return 32 * (filled - 1) + _closing_bits(span)
 
 
+@borrowing
+def _count(symbols: Array, lanes: Array, counts: Array) -> Any:
+    """Fill in `counts` as far as the highest level that occurs. Returns how far that is."""
+    highest = np.uint16(0)
+    for column in range(symbols.size):
+        highest = max(highest, symbols[column])
+    used = (highest + 1) | 1
+    for lane in range(_LANES * used):
+        lanes[np.uint64(lane)] = 0
+    for column in range(0, symbols.size - _LANES + 1, _LANES):  # in lanes, so that repeats do not wait for each other
+        for lane in range(_LANES):
+            lanes[np.uint64(_LANES * symbols[np.uint64(column + lane)] + lane)] += 1
+    for symbol in range(used):
+        counts[symbol] = 0
+        for lane in range(_LANES):
+            counts[symbol] += lanes[np.uint64(_LANES * symbol + lane)]
+    for lane in range(symbols.size % _LANES):
+        counts[symbols[symbols.size - 1 - lane]] += 1
+    return used
+
+
 @kernel
 def _write(data: Array, cursor: Array, symbols: Array, alphabet: int) -> None:
     size, width = symbols.shape[1], bit_length(alphabet - 1)
@@ -163,17 +184,10 @@ def _write(data: Array, cursor: Array, symbols: Array, alphabet: int) -> None:
     starts, shares = np.empty(alphabet, np.uint64), np.empty(alphabet, np.uint64)
     words = np.empty(size * width // 32 + 4, np.uint64)
     for row in range(cursor.size):
-        for lane in range(lanes.size):
-            lanes[lane] = 0
-        for column in range(size):  # in lanes, so that repeats do not wait for each other
-            lanes[np.uint64(_LANES * symbols[row, column] + column % _LANES)] += 1
-        for symbol in range(alphabet):
-            counts[symbol] = 0
-            for lane in range(_LANES):
-                counts[symbol] += lanes[np.uint64(_LANES * symbol + lane)]
+        used = counts[: _count(symbols[row], lanes, counts)]
         limit = cursor[row] + 1 + size * width
-        position = _put_histogram(data, cursor[row], limit, counts, size)
-        _fill_shares(counts, starts, shares)
+        position = _put_histogram(data, cursor[row], limit, used, size)
+        _fill_shares(used, starts, shares)
         bits = _encode(symbols[row], starts, shares, words)
         if position + bits < limit:
             for done in range(0, bits, 32):
@@ -186,7 +200,7 @@ def _write(data: Array, cursor: Array, symbols: Array, alphabet: int) -> None:
         cursor[row] = position
 
 
-@inline
+@borrowing
 def _decode(data: Array, position: int, present: Array, starts: Array, shares: Array, symbols: Array) -> Any:
     """Fill in `symbols` from those `present`. Returns the position after the code; −1 if it is not one."""
     value = reversed_32(peek_bits(data, position, 32)) << _HALF_WORD | reversed_32(peek_bits(data, position + 32, 32))
@@ -216,13 +230,9 @@ def _read(data: Array, spans: Array, symbols: Array, alphabet: int) -> bool:
     for row in range(len(spans)):
         position = spans[row, 0]
         if peek_bits(data, position, 1):
-            position = _take_histogram(data, position, weights, size)
-            if position < 0:
+            count, position = _take_histogram(data, position, present, weights, size)
+            if not count:
                 return False
-            count = 0
-            for symbol in range(alphabet):
-                present[count], weights[count] = symbol, weights[symbol]
-                count += weights[symbol] > 0
             _fill_shares(weights[:count], starts, shares)
             position = _decode(data, position, present[:count], starts, shares, symbols[row])
         else:
