@@ -1,3 +1,6 @@
 """Problems whose model is a neural network."""
 
-NAMES: dict[str, str] = {}
+NAMES = {
+    "cartpole": "fedsim.problems.learning.cartpole:CartPole",
+    "humanoid": "fedsim.problems.learning.humanoid:Humanoid",
+}
