@@ -1,4 +1,4 @@
-"""Ways to deal rows to workers. Every row goes to exactly one."""
+"""Ways to deal rows to workers. Every row goes to exactly one, and every worker gets at least one."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -6,9 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedsim.core.arrays import Array
-from fedsim.core.components import Component
+from fedsim.core.components import Component, Positive
 
-NAMES = {"iid": "fedsim.data.partitions:IID", "contiguous": "fedsim.data.partitions:Contiguous"}
+NAMES = {
+    "iid": "fedsim.data.partitions:IID",
+    "contiguous": "fedsim.data.partitions:Contiguous",
+    "by_label": "fedsim.data.partitions:ByLabel",
+    "dirichlet": "fedsim.data.partitions:Dirichlet",
+}
 
 
 class Partition(Component, ABC):
@@ -17,7 +22,7 @@ class Partition(Component, ABC):
 
     @abstractmethod
     def deal(self, targets: Array, workers: int, rng: np.random.Generator) -> list[Array]:
-        """Each worker's row numbers."""
+        """Each worker's row numbers. Class labels come as integers, and a regression's targets as floats."""
 
 
 @dataclass(frozen=True)
@@ -34,3 +39,39 @@ class Contiguous(Partition):
 
     def deal(self, targets: Array, workers: int, rng: np.random.Generator) -> list[Array]:
         return np.array_split(np.arange(targets.size), workers)
+
+
+@dataclass(frozen=True)
+class ByLabel(Partition):
+    """Sorted by label, then cut into equal shards."""
+
+    def deal(self, targets: Array, workers: int, rng: np.random.Generator) -> list[Array]:
+        return np.array_split(np.argsort(targets, kind="stable"), workers)
+
+
+@dataclass(frozen=True)
+class Dirichlet(Partition):
+    """Each class is split in shares drawn from Dirichlet(alpha): the smaller alpha, the fewer workers hold it.
+
+    In a regression the classes are the targets' deciles. A worker left with nothing gets one row at random.
+    """
+
+    alpha: Positive = 0.5
+
+    def deal(self, targets: Array, workers: int, rng: np.random.Generator) -> list[Array]:
+        if targets.dtype.kind == "f":
+            targets = np.searchsorted(np.quantile(targets, np.arange(1, 10) / 10), targets)
+        shuffled = rng.permutation(targets.size)
+        rows = shuffled[np.argsort(targets[shuffled], kind="stable")]
+        # Beyond these the shares are as even, or as uneven, as they can be, and the sampler overflows.
+        alphas = np.full(workers, np.clip(self.alpha, 1e-12, 1e24))
+        owners = np.concatenate(
+            [
+                np.searchsorted(np.cumsum(rng.dirichlet(alphas))[:-1], (np.arange(count) + rng.random()) / count)
+                for count in np.unique(targets, return_counts=True)[1]
+            ]
+        )
+        holders, kept = np.unique(owners, return_index=True)
+        empty = np.setdiff1d(np.arange(workers), holders)
+        owners[rng.choice(np.delete(np.arange(owners.size), kept), empty.size, replace=False)] = empty
+        return np.split(rows[np.argsort(owners, kind="stable")], np.cumsum(np.bincount(owners))[:-1])

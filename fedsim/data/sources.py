@@ -1,29 +1,35 @@
-"""From a study's `data` to a data set."""
+"""From a study's `data` and `test_data` to data sets with the same columns."""
 
+import inspect
 from pathlib import Path
 
-import numpy as np
-from scipy import sparse
-
-from fedsim.core.errors import InputError
+from fedsim.data import libsvm, named
 from fedsim.data.dataset import Dataset
+from fedsim.data.generators import Generator
+from fedsim.data.options import DataOptions
 
-BUNDLED = {"breast_cancer": "load_breast_cancer"}
-"""Data sets that ship inside scikit-learn."""
+
+def data_sets() -> dict[str, str]:
+    """Every name that `data` takes, with a line on it."""
+    remote = {
+        name: f"{found.rows:,} × {found.features:,}, {found.path.partition('/')[0]}, from LIBSVM"
+        + (f"; its test set is {name}.t" if f"{name}.t" in named.REMOTE else "")
+        for name, found in named.REMOTE.items()
+        if not name.endswith(".t")
+    }
+    bundled = {name: f"{line}, comes with scikit-learn" for name, (_, line) in named.BUNDLED.items()}
+    made = {name: (inspect.getdoc(Generator.find(name)) or "").partition("\n")[0] for name in Generator.names}
+    return bundled | made | remote
 
 
-def load(source: str) -> Dataset:
-    from sklearn import datasets
+def generator(source: str) -> Generator | None:
+    name = source.partition("(")[0].strip()
+    return Generator.create(source) if name in Generator.names and not Path(source).is_file() else None
 
-    if source in BUNDLED and not Path(source).is_file():
-        features, targets = getattr(datasets, BUNDLED[source])(return_X_y=True)
-        return Dataset(source, features.astype(np.float64), targets.astype(np.float64))
-    if not Path(source).is_file():
-        raise InputError(f"there is no data file {Path(source).resolve()}, and no data set of that name")
-    try:
-        features, targets = datasets.load_svmlight_file(source)
-    except (ValueError, OSError, EOFError) as error:
-        raise InputError(f"{source} is not a LIBSVM file: {error}") from None
-    if not (np.isfinite(features.data).all() and np.isfinite(targets).all()):
-        raise InputError(f"{source} holds NaN or infinity")
-    return Dataset(source, sparse.csr_array(features), targets)
+
+def read(options: DataOptions) -> list[Dataset]:
+    sources = [options.data, *([options.test_data] if options.test_data else [])]
+    if options.data in named.BUNDLED:
+        return [named.bundled(options.data)]
+    paths = [Path(source) if Path(source).is_file() else named.cached_path(source) for source in sources]
+    return libsvm.read(paths, named.REMOTE[options.data].features if options.data in named.REMOTE else None)

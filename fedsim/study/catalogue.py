@@ -5,7 +5,7 @@ import inspect
 from fedsim.compressors.base import Compressor
 from fedsim.core.components import Component
 from fedsim.data.partitions import Partition
-from fedsim.data.sources import BUNDLED
+from fedsim.data.sources import data_sets
 from fedsim.methods.base import Method
 from fedsim.methods.optimizers import Optimizer
 from fedsim.problems.base import Problem
@@ -27,6 +27,6 @@ def catalogue() -> dict[str, dict[str, str]]:
         "Compressors": _family(Compressor),
         "Problems": _family(Problem),
         "Partitions": _family(Partition),
-        "Data sets": BUNDLED,
+        "Data sets": data_sets(),
         "Bundled studies": {name: _first_line(path.read_text("utf-8")) for name, path in bundled_studies().items()},
     }

@@ -1,0 +1,120 @@
+"""From what was read to what a model trains on: labels, scaling, the intercept and each row's worker."""
+
+import hashlib
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fedsim.core.arrays import Array
+from fedsim.core.errors import InputError
+from fedsim.data import sources
+from fedsim.data.dataset import Dataset, Dealt, digest
+from fedsim.data.limits import MAX_CLASSES
+from fedsim.data.options import DataOptions, Targets
+from fedsim.data.partitions import IID, Contiguous, Partition
+
+
+def _some(labels: Array) -> str:
+    spelt = [f"{label:g}" if isinstance(label, float) else repr(label) for label in labels[:5].tolist()]
+    return ", ".join(spelt) + (", …" if labels.size > 5 else "")
+
+
+def _labels(train: Dataset, kind: Targets) -> Array:
+    labels = np.unique(train.targets)
+    if labels.size == 1:
+        raise InputError(f"{train.source} has one class only: every label is {_some(labels)}")
+    fractional = labels.dtype.kind == "f" and labels.size > 2 and bool((labels % 1).any())
+    if fractional or labels.size > (2 if kind == "signs" else MAX_CLASSES):
+        needed = "exactly 2" if kind == "signs" else f"at most {MAX_CLASSES:,} whole numbers or words"
+        raise InputError(
+            f"{train.source} has {labels.size:,} distinct labels ({_some(labels)}), and this loss needs {needed}. "
+            "softmax takes many classes, and ridge and absolute take numbers. In a table, `target` names the label."
+        )
+    return labels  # type: ignore[no-any-return]
+
+
+def _numbered(dataset: Dataset, labels: Array) -> Dataset:
+    if (strange := np.setdiff1d(dataset.targets, labels)).size or dataset.targets.dtype.kind != labels.dtype.kind:
+        raise InputError(f"{dataset.source} has labels that the training data lacks: {_some(strange)}")
+    return replace(dataset, targets=np.searchsorted(labels, dataset.targets))
+
+
+def _standardize(matrices: list[Any]) -> None:
+    """By the first one's columns: unit variance, and centred too unless that would fill a sparse matrix."""
+    train = matrices[0]
+    count, width = train.shape
+    means = train.mean(axis=0)
+    if sparse.issparse(train):
+        squares = np.bincount(train.indices, np.square(train.data - means[train.indices]), width)
+        squares = squares + (count - np.bincount(train.indices, minlength=width)) * means**2
+    else:
+        for rows in matrices:
+            rows -= means
+        squares = np.einsum("ij,ij->j", train, train)
+    deviations = np.sqrt(squares / count)
+    # What rounding leaves of a constant column is not magnified.
+    deviations[deviations <= count * np.finfo(float).eps * np.abs(means)] = 1
+    for rows in matrices:
+        if sparse.issparse(rows):
+            rows.data /= deviations[rows.indices]
+        else:
+            rows /= deviations
+
+
+def _with_intercept(rows: Any) -> Any:
+    ones = np.ones((rows.shape[0], 1))
+    return sparse.hstack([rows, sparse.csr_array(ones)], "csr") if sparse.issparse(rows) else np.hstack([rows, ones])
+
+
+def _deal(dataset: Dataset, partition: Partition, workers: int, seed: int) -> Dataset:
+    count = dataset.targets.size
+    shards = partition.deal(dataset.targets, workers, np.random.default_rng(seed))
+    rows = np.concatenate(shards).astype(int)
+    if len(shards) != workers or not np.array_equal(np.sort(rows), np.arange(count)):
+        raise InputError(f"the partition {partition} must deal every row to exactly one of the {workers} workers")
+    owners = np.empty(count, int)
+    owners[rows] = np.repeat(np.arange(workers), [len(shard) for shard in shards])
+    return replace(dataset, owners=owners)
+
+
+def _dealt(train: Dataset, options: DataOptions, workers: int, seed: int) -> Dataset:
+    if options.worker_column is not None and options.partition is not None:
+        raise InputError("worker_column and partition both say who holds each row. Give one of them.")
+    if train.owners is not None and options.partition is None:
+        if (named := int(train.owners.max()) + 1) != workers:
+            raise InputError(f"{train.source} assigns its rows to {named} workers, so set workers = {named}")
+        return train
+    if workers > train.targets.size:
+        raise InputError(f"{workers} workers are more than the {train.targets.size} rows of {train.source}")
+    return _deal(train, options.partition or IID(), workers, seed)
+
+
+def load(options: DataOptions, workers: int, seed: int, kind: Targets) -> Dealt:
+    if generator := sources.generator(options.data):
+        if options.test_data:
+            raise InputError(f"{generator} generates its data, so there can be no test_data")
+        datasets = [generator.generate(workers, np.random.default_rng([seed, 2]))]
+    else:
+        datasets = sources.read(options)
+
+    labels = np.empty(0)
+    if kind != "numbers":
+        labels = _labels(datasets[0], kind)
+        datasets = [_numbered(dataset, labels) for dataset in datasets]
+    elif words := [dataset for dataset in datasets if dataset.targets.dtype.kind != "f"]:
+        found = _some(np.unique(words[0].targets))
+        raise InputError(f"{words[0].source} has words as labels ({found}), and this loss needs numbers")
+    # Generated targets round differently on another machine, where a run must still resume.
+    identity = hashlib.sha256(repr(generator).encode()).hexdigest() if generator else digest(datasets)
+
+    held_out = [_deal(test, Contiguous(), workers, seed) for test in datasets[1:]]
+    datasets = [_dealt(datasets[0], options, workers, seed), *held_out]
+    if kind == "signs":
+        datasets = [replace(dataset, targets=2.0 * dataset.targets - 1) for dataset in datasets]
+    if options.standardize:
+        _standardize([dataset.features for dataset in datasets])
+    if options.intercept:
+        datasets = [replace(dataset, features=_with_intercept(dataset.features)) for dataset in datasets]
+    return Dealt(datasets[0], datasets[1] if options.test_data else None, labels.size, identity)

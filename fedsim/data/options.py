@@ -1,0 +1,45 @@
+"""What a study says of its data. Every rank imports this, so the readers are imported only when used."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from fedsim.core.components import Count
+from fedsim.data.partitions import Partition
+
+if TYPE_CHECKING:
+    from fedsim.data.dataset import Dealt
+
+Targets: TypeAlias = Literal["signs", "classes", "numbers"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """The options of every problem on data. A column is given by its name, or its number from 1."""
+
+    data: str
+    """A path, a data set's name or a generator."""
+    test_data: str | None = None
+    partition: Partition | None = None
+    """By default `iid`, unless the data says which worker holds each row."""
+    standardize: bool = False
+    intercept: bool = False
+
+    format: Literal["libsvm", "csv", "tsv", "npz"] | None = None
+    features: Count | None = None
+    """The number of features of a LIBSVM file whose last ones are unused."""
+    target: str | int | None = None
+    worker_column: str | int | None = None
+    ignore_columns: str | int | None = None
+    """Columns to leave out, with commas between them."""
+    text_columns: str | int | None = None
+    """Columns to one-hot encode although they hold numbers, with commas between them."""
+    header: bool | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"
+    drop_missing: bool = False
+
+    def load(self, workers: int, seed: int, targets: Targets) -> "Dealt":
+        """Read and deal the data. "signs" makes two labels −1 and +1, and "classes" makes labels 0, 1, …"""
+        from fedsim.data.loading import load
+
+        return load(self, workers, seed, targets)

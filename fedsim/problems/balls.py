@@ -1,0 +1,38 @@
+"""The constraint g(x) = ‖x‖ − radius."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from fedsim.core.arrays import Array
+
+Norm: TypeAlias = Literal["l2", "l1", "linf"]
+
+
+@dataclass(frozen=True)
+class Ball:
+    """Its methods take points as rows, and answer for each."""
+
+    norm: Norm
+    radius: float
+
+    def value(self, points: Array) -> Array:
+        if self.norm == "l2":
+            return np.sqrt(np.square(points).sum(axis=1)) - self.radius  # type: ignore[no-any-return]
+        sizes = np.abs(points)
+        return (sizes.sum(axis=1) if self.norm == "l1" else sizes.max(axis=1)) - self.radius  # type: ignore[no-any-return]
+
+    def gradient(self, points: Array) -> Array:
+        if self.norm == "l1":
+            return np.sign(points)  # type: ignore[no-any-return]
+        if self.norm == "l2":
+            lengths = np.sqrt(np.square(points).sum(axis=1, keepdims=True))
+            return points / np.where(lengths > 0, lengths, 1)  # type: ignore[no-any-return]
+        largest = np.arange(len(points)), np.abs(points).argmax(axis=1)
+        gradients = np.zeros(points.shape)
+        gradients[largest] = np.sign(points[largest])
+        return gradients
+
+    def steepest(self, size: int) -> float:
+        return float(np.sqrt(size)) if self.norm == "l1" else 1.0

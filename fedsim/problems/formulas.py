@@ -1,0 +1,215 @@
+"""Functions that every worker shares, and that need no data."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fedsim.core.arrays import Array
+from fedsim.core.components import Count, Fraction, Positive
+from fedsim.core.errors import InputError
+from fedsim.core.randomness import Draws, Purpose, sample_without_replacement
+from fedsim.core.space import Space
+from fedsim.links import ServerLink
+from fedsim.problems.base import Instance, Optimum, Oracle
+from fedsim.problems.sampling import Sampled
+
+MAX_SIZE = 2**31
+
+
+@dataclass(frozen=True, kw_only=True)
+class Formula(Sampled):
+    """Its methods take points as rows, and answer for each."""
+
+    constrained: ClassVar[bool] = False
+    """Whether it is subject to g = f − f* ≤ 0."""
+    origin: ClassVar[float] = 0.0
+    """Every entry of the default x⁰."""
+
+    @abstractmethod
+    def dimension(self) -> int: ...
+
+    @abstractmethod
+    def value(self, points: Array) -> Array: ...
+
+    @abstractmethod
+    def subgradient(self, points: Array) -> Array: ...
+
+    @abstractmethod
+    def solution(self) -> Optimum: ...
+
+    @abstractmethod
+    def steepest(self, reach: float) -> float:
+        """A bound on the subgradients within `reach` of 0."""
+
+    def thinned(self, gradients: Array, draws: Draws) -> Array:
+        """The workers' subgradients as their minibatches estimate them."""
+        return gradients
+
+    def prepare(self, workers: int) -> Instance:
+        if self.dimension() > MAX_SIZE:
+            raise InputError(f"the dimension is above the limit of {MAX_SIZE:,}")
+        return FormulaInstance(self, workers)
+
+    def oracle(self, shard: dict[str, Any], workers: Array, space: Space) -> Oracle:
+        return FormulaOracle(self, workers)
+
+
+class FormulaInstance(Instance):
+    def __init__(self, formula: Formula, workers: int) -> None:
+        self.formula = formula
+        self.space = Space(formula.dimension(), "float64", workers)
+        self.constrained = formula.constrained
+        self.work = self.space.size * workers
+
+    def start(self) -> Array:
+        return np.full(self.space.size, self.formula.origin)
+
+    def shard(self, workers: range) -> dict[str, Any]:
+        return {}
+
+    def curvature(self) -> float:
+        return 1 / (float(np.square(self.start() - self.optimum().x).sum()))
+
+    def optimum(self) -> Optimum:
+        return self.formula.solution()
+
+    def subgradient_bound(self, centre: Array, radius: float) -> float:
+        return self.formula.steepest(float(np.linalg.norm(centre)) + radius)
+
+    def sampled_subgradient_bound(self, centre: Array, radius: float) -> float:
+        return self.space.size if isinstance(self.formula, L1Norm) else self.subgradient_bound(centre, radius)
+
+    def constraint_noise(self, centre: Array, radius: float) -> float:
+        return self.formula.sigma()
+
+    def gradients(self, x: Array) -> Array:
+        return np.repeat(self.formula.subgradient(x[None]), self.space.workers, axis=0)
+
+
+class FormulaOracle(Oracle):
+    def __init__(self, formula: Formula, workers: Array) -> None:
+        super().__init__(workers)
+        self.formula = formula
+        self.lowest = formula.solution().value
+        self.draws: Draws | None = None
+
+    def begin_round(self, server: ServerLink) -> None:
+        self.draws = server.draws(Purpose.SAMPLE)
+
+    def resample(self, draws: Draws) -> None:
+        self.draws = draws
+
+    def _for_each(self, function: Any, x: Array) -> Array:
+        return function(x) if x.ndim > 1 else function(x[None]).repeat(self.workers.size, axis=0)  # type: ignore[no-any-return]
+
+    def grad_f(self, x: Array) -> Array:
+        self.samples += 1
+        gradients = self.measure_gradient(x)
+        return self.formula.thinned(gradients, self.draws) if self.draws and self.formula.batch else gradients
+
+    grad_g = grad_f
+
+    def g(self, x: Array) -> Array:
+        self.samples += self.formula.constraint_batch or 1
+        values = self._for_each(self.formula.value, x) - self.lowest
+        return values + self.formula.noise_on_g(self.draws) if self.draws and self.formula.constraint_noise else values
+
+    def measure(self, x: Array, draws: Draws) -> dict[str, Array]:
+        values = self._for_each(self.formula.value, x)
+        return {"objective": values, **({"constraint": values - self.lowest} if self.formula.constrained else {})}
+
+    def measure_gradient(self, x: Array) -> Array:
+        return self._for_each(self.formula.subgradient, x)
+
+
+@dataclass(frozen=True, kw_only=True)
+class L1Norm(Formula):
+    """f_i = ‖x‖₁, on which compressed subgradient descent and EF21 fail (Islamov et al., 2025).
+
+    x⁰ is all ones by default. A minibatch is `batch` of the terms |x_j|.
+    """
+
+    origin = 1.0
+
+    size: Count = 2
+
+    def __post_init__(self) -> None:
+        if self.constraint_batch or self.constraint_noise:
+            raise InputError("constraint_batch and constraint_noise describe a constraint, and l1_norm has none")
+
+    def dimension(self) -> int:
+        return self.size
+
+    def value(self, points: Array) -> Array:
+        return np.abs(points).sum(axis=1)  # type: ignore[no-any-return]
+
+    def subgradient(self, points: Array) -> Array:
+        return np.sign(points)  # type: ignore[no-any-return]
+
+    def thinned(self, gradients: Array, draws: Draws) -> Array:
+        count = min(self.batch or self.size, self.size)
+        scales = np.zeros(gradients.shape)
+        np.put_along_axis(scales, sample_without_replacement(draws.keys(), self.size, count), self.size / count, axis=1)
+        return gradients * scales  # type: ignore[no-any-return]
+
+    def solution(self) -> Optimum:
+        return Optimum(np.zeros(self.size), 0.0, unique=True)
+
+    def steepest(self, reach: float) -> float:
+        return math.sqrt(self.size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorstCase(Formula):
+    """The function of Safe-EF's lower bound: C·max_{j≤T} x_j + (μ/2)‖x‖·max(‖x‖, R/2), with g = f − f*.
+
+    `horizon` is T, `delta` δ, `lipschitz` M and `radius` R. C = M√T/(1 + √(δT)) and μ = 2M/(R(1 + √(δT))).
+    The subgradient is that of the smallest maximising index.
+    """
+
+    constrained = True
+    # g is never negative, so a threshold of 0 would leave no feasible iterate.
+    method_defaults: ClassVar[dict[str, Any]] = {"threshold": "theory"}
+
+    horizon: Count = 1000
+    delta: Fraction = 0.1
+    size: Count | None = None
+    """The dimension; by default `horizon`."""
+    lipschitz: Positive = 1.0
+    radius: Positive = 1.0
+
+    def __post_init__(self) -> None:
+        if self.dimension() < self.horizon:
+            raise InputError("size must be at least horizon")
+
+    def dimension(self) -> int:
+        return self.size or self.horizon
+
+    def _constants(self) -> tuple[float, float]:
+        unit = self.lipschitz / (1 + math.sqrt(self.delta * self.horizon))
+        return unit * math.sqrt(self.horizon), 2 * unit / self.radius
+
+    def value(self, points: Array) -> Array:
+        c, mu = self._constants()
+        lengths = np.sqrt(np.square(points).sum(axis=1))
+        return c * points[:, : self.horizon].max(axis=1) + mu / 2 * lengths * np.maximum(lengths, self.radius / 2)  # type: ignore[no-any-return]
+
+    def subgradient(self, points: Array) -> Array:
+        c, mu = self._constants()
+        lengths = np.sqrt(np.square(points).sum(axis=1, keepdims=True))
+        gradients = mu * np.where(lengths >= self.radius / 2, 1, self.radius / 4 / np.maximum(lengths, 1e-150)) * points
+        gradients[np.arange(len(points)), points[:, : self.horizon].argmax(axis=1)] += c
+        return gradients  # type: ignore[no-any-return]
+
+    def solution(self) -> Optimum:
+        c, mu = self._constants()
+        x = np.zeros(self.dimension())
+        x[: self.horizon] = -c / (mu * self.horizon)
+        return Optimum(x, -(c**2) / (2 * mu * self.horizon), unique=True)
+
+    def steepest(self, reach: float) -> float:
+        c, mu = self._constants()
+        return c + mu * max(reach, self.radius / 4)

@@ -1,0 +1,100 @@
+"""A sum of losses over pooled rows, and how those rows are dealt."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fedsim.core.arrays import Array
+from fedsim.problems import spectra
+from fedsim.problems.designs import design_arrays
+from fedsim.problems.losses import Loss
+
+
+@dataclass(frozen=True)
+class PooledTerm:
+    """The mean loss of some rows, + (l2/2)‖x‖² + nonconvex · Σ x²/(1 + x²) + offset."""
+
+    loss: Loss
+    shape: tuple[int, ...]
+    """The model's: features, and outputs if there are several."""
+    features: Any
+    targets: Array
+    owners: Array
+    workers: int
+    l2: float = 0.0
+    nonconvex: float = 0.0
+    offset: float = 0.0
+
+    @property
+    def weight(self) -> float:
+        """n/N, which makes the mean of the workers' functions the pooled one."""
+        return self.workers / self.targets.size
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.bincount(self.owners, minlength=self.workers)
+
+    @cached_property
+    def _layout(self) -> tuple[Array, Array]:
+        """Row numbers by worker, and where each worker's begin."""
+        return np.argsort(self.owners, kind="stable"), np.concatenate([[0], np.cumsum(self.counts)])
+
+    def shard(self, workers: range) -> dict[str, Any]:
+        order, bounds = self._layout
+        bounds = bounds[workers.start : workers.stop + 1]
+        rows = order[bounds[0] : bounds[-1]]
+        return {
+            "bounds": bounds - bounds[0],
+            "design": design_arrays(self.features[rows]),
+            "targets": self.targets[rows],
+            **{name: getattr(self, name) for name in ("shape", "weight", "l2", "nonconvex", "offset")},
+        }
+
+    @cached_property
+    def norm(self) -> float:
+        """‖A‖₂²/N."""
+        return spectra.largest_eigenvalue(self.features) / self.targets.size
+
+    @cached_property
+    def floor(self) -> float:
+        """The smallest eigenvalue of AᵀA/N, or 0."""
+        return spectra.smallest_eigenvalue(self.features) / self.targets.size
+
+    @cached_property
+    def worker_norms(self) -> Array:
+        """(n/N)‖A_i‖₂²."""
+        return self.weight * spectra.largest_by_shard(self.features, *self._layout)
+
+    @cached_property
+    def row_norms(self) -> Array:
+        return np.sqrt(spectra.squared_row_norms(self.features))  # type: ignore[no-any-return]
+
+    @property
+    def row_weights(self) -> Array:
+        """The weight that each row has when it is its worker's whole minibatch."""
+        return self.weight * self.counts[self.owners]
+
+    def _predict(self, x: Array) -> Array:
+        return self.features @ x.reshape(self.shape)  # type: ignore[no-any-return]
+
+    def subgradient_bound(self, centre: Array, radius: float, sampled: bool) -> float:
+        slopes = self.loss.steepest(self._predict(centre), self.targets, radius * self.row_norms)
+        one_row = self.row_weights * self.row_norms * slopes
+        if sampled:
+            of_loss = one_row.max()
+        else:
+            # ‖Aᵀs‖ is at most ‖A‖₂‖s‖, and at most Σ|s|‖a‖.
+            squares = np.bincount(self.owners, np.broadcast_to(slopes, one_row.shape) ** 2, self.workers)
+            by_rows = np.bincount(self.owners, one_row, self.workers) / np.maximum(self.counts, 1)
+            of_loss = np.minimum(np.sqrt(self.weight * self.worker_norms * squares), by_rows).max()
+        # The slope of t²/(1 + t²) is below 0.65.
+        of_penalty = self.l2 * (np.linalg.norm(centre) + radius) + 0.65 * self.nonconvex * np.sqrt(centre.size)
+        return float(of_loss + of_penalty)
+
+    def largest_sample(self, centre: Array, radius: float) -> float:
+        """A bound on one-row estimates of the loss within a ball. They are never negative."""
+        z, reach = self._predict(centre), radius * self.row_norms
+        ends = (self.loss.value(z + sign * reach, self.targets) for sign in (-1, 1))
+        return float((self.row_weights * np.maximum(*ends)).max())
