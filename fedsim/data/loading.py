@@ -32,7 +32,7 @@ def _labels(train: Dataset, kind: Targets) -> Array:
             f"{train.source} has {labels.size:,} distinct labels ({_some(labels)}), and this loss needs {needed}. "
             "softmax takes many classes, and ridge and absolute take numbers. In a table, `target` names the label."
         )
-    return labels  # type: ignore[no-any-return]
+    return labels
 
 
 def _numbered(dataset: Dataset, labels: Array) -> Dataset:

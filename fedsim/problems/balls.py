@@ -25,10 +25,10 @@ class Ball:
 
     def gradient(self, points: Array) -> Array:
         if self.norm == "l1":
-            return np.sign(points)  # type: ignore[no-any-return]
+            return np.sign(points)
         if self.norm == "l2":
             lengths = np.sqrt(np.square(points).sum(axis=1, keepdims=True))
-            return points / np.where(lengths > 0, lengths, 1)  # type: ignore[no-any-return]
+            return points / np.where(lengths > 0, lengths, 1)
         largest = np.arange(len(points)), np.abs(points).argmax(axis=1)
         gradients = np.zeros(points.shape)
         gradients[largest] = np.sign(points[largest])

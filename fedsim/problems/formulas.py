@@ -147,13 +147,13 @@ class L1Norm(Formula):
         return np.abs(points).sum(axis=1)  # type: ignore[no-any-return]
 
     def subgradient(self, points: Array) -> Array:
-        return np.sign(points)  # type: ignore[no-any-return]
+        return np.sign(points)
 
     def thinned(self, gradients: Array, draws: Draws) -> Array:
         count = min(self.batch or self.size, self.size)
         scales = np.zeros(gradients.shape)
         np.put_along_axis(scales, sample_without_replacement(draws.keys(), self.size, count), self.size / count, axis=1)
-        return gradients * scales  # type: ignore[no-any-return]
+        return gradients * scales
 
     def solution(self) -> Optimum:
         return Optimum(np.zeros(self.size), 0.0, unique=True)
@@ -202,7 +202,7 @@ class WorstCase(Formula):
         lengths = np.sqrt(np.square(points).sum(axis=1, keepdims=True))
         gradients = mu * np.where(lengths >= self.radius / 2, 1, self.radius / 4 / np.maximum(lengths, 1e-150)) * points
         gradients[np.arange(len(points)), points[:, : self.horizon].argmax(axis=1)] += c
-        return gradients  # type: ignore[no-any-return]
+        return gradients
 
     def solution(self) -> Optimum:
         c, mu = self._constants()

@@ -82,10 +82,10 @@ class BallTerm:
         self.counts = np.zeros(count, np.int64)
 
     def value(self, x: Array) -> Array:
-        return self.ball.value(np.atleast_2d(x)) + self.counts  # type: ignore[no-any-return]
+        return self.ball.value(np.atleast_2d(x)) + self.counts
 
     def gradient(self, x: Array) -> Array:
-        return self.ball.gradient(np.atleast_2d(x)) + self.counts[:, None]  # type: ignore[no-any-return]
+        return self.ball.gradient(np.atleast_2d(x)) + self.counts[:, None]
 
 
 _GRAD_F, _GRAD_G, _G, _NOISE = range(4)

@@ -63,7 +63,7 @@ class SquaredLoss(Loss):
         return 0.5 * np.square(z - y)  # type: ignore[no-any-return]
 
     def slope(self, z: Array, y: Array) -> Array:
-        return z - y  # type: ignore[no-any-return]
+        return z - y
 
     def bend(self, z: Array, y: Array) -> Array:
         return np.ones(z.shape)
@@ -123,7 +123,7 @@ class HingeLoss(KinkedLoss):
         return np.maximum(0, 1 - y * z)  # type: ignore[no-any-return]
 
     def slope(self, z: Array, y: Array) -> Array:
-        return -y * (y * z < 1)  # type: ignore[no-any-return]
+        return -y * (y * z < 1)
 
     def sides(self, y: Array) -> tuple[Array, Array]:
         return np.minimum(-y, 0), np.maximum(-y, 0)
@@ -162,7 +162,7 @@ class RoundedLoss(Loss):
         below, above = self.kinked.sides(y)
         half, r, root = self._parts(z, y)
         easing = half * self.width**2 / (root * (root + np.abs(r)))
-        return np.where(r > 0, above - easing, below + easing)
+        return np.where(r > 0, above - easing, below + easing)  # type: ignore[no-any-return]
 
     def bend(self, z: Array, y: Array) -> Array:
         half, _, root = self._parts(z, y)

@@ -69,7 +69,7 @@ class PooledTerm:
 
     @cached_property
     def row_norms(self) -> Array:
-        return np.sqrt(spectra.squared_row_norms(self.features))  # type: ignore[no-any-return]
+        return np.sqrt(spectra.squared_row_norms(self.features))
 
     @property
     def row_weights(self) -> Array:

@@ -23,7 +23,7 @@ def gram(rows: Any) -> Array:
 def gram_nanoseconds(rows: Any) -> float:
     """About how long `gram` takes."""
     if sparse.issparse(rows):
-        return 4.0 * float(np.square(np.diff(rows.indptr), dtype=float).sum()) + 3.0 * rows.shape[1] ** 2
+        return 4.0 * float(np.square(np.diff(rows.indptr), dtype=float).sum()) + 3.0 * rows.shape[1] ** 2  # type: ignore[no-any-return]
     return float(rows.size) * float(rows.shape[1]) / 40
 
 

@@ -1,6 +1,7 @@
 """Reference optima of linear models, on SciPy's solvers and never by a method under test."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,7 +19,7 @@ _QUICK = 1e9
 def minimise(objective: PooledTerm, constraint: PooledTerm | Ball | None, at_any_cost: bool = False) -> Optimum | None:
     """None if no point is feasible, no solver is affordable, or none converges."""
     allowance = math.inf if at_any_cost else AFFORDABLE
-    routes = [
+    routes: list[tuple[float, Callable[[], Optimum | None]]] = [
         (programmes.linear_cost(objective, constraint), lambda: programmes.linear(objective, constraint)),
         (barrier.cost(objective, constraint), lambda: barrier.solve(objective, constraint, allowance)),
         (programmes.dual_cost(objective, constraint), lambda: programmes.dual(objective)),
