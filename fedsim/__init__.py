@@ -23,6 +23,7 @@ _PUBLIC = {
     "methods.base": ("Method", "WorkerState", "ServerState", "Bound", "AUTO", "FLOAT32"),
     "methods.descent": ("Descent", "DescentState"),
     "compressors.base": ("Compressor",),
+    "compressors.vector": ("VectorCompressor",),
     "compressors.codec": ("Codec", "Contractive", "Exact", "Unbiased"),
     "problems.base": ("Problem", "Instance", "Oracle", "Coordinator"),
     "problems.facts": ("Facts",),

@@ -13,6 +13,7 @@ from fedsim.report.charts import Chart
 from fedsim.report.comparisons import Comparison
 from fedsim.report.curves import Curve, curve
 from fedsim.report.options import Options
+from fedsim.report.ranking import Entry
 from fedsim.report.scales import Spec
 from fedsim.report.sweeps import Sweep
 from fedsim.report.tables import quantity_title, traffic
@@ -58,24 +59,27 @@ def _parts(curves: Iterable[Curve], key: str) -> set[str]:
     return {part for line in curves for part in ("low", "bound") if key in getattr(line, part)}
 
 
-def _error_axis(key: str, curves: list[Curve], diverged: list[bool], rules: dict[str, float]) -> Spec:
-    having = [(line, lost) for line, lost in zip(curves, diverged, strict=True) if key in line.y]
-    starts = scales.finite(line.y[key][:1] for line, _ in having)
-    sound = [line for line, lost in having if not lost] or [line for line, _ in having]
-    values = scales.finite(part[key] for line in sound for part in (line.y, line.low, line.high) if key in part)
-    if (start := np.abs(starts).max(initial=0)) and not metrics.higher_is_better(key):
-        values = values.clip(-_RUNAWAY * start, _RUNAWAY * start)
-    if any(diverged) and key in metrics.ERRORS:
-        starts = np.r_[starts, starts * 10]
-    bounds = scales.finite(line.bound[key] for line, _ in having if key in line.bound)
-    values = scales.finite([values, starts, list(rules.values()), bounds.max(initial=-np.inf)])
+def _extent(curves: Iterable[Curve], key: str) -> Array:
+    return scales.finite(part[key] for line in curves for part in (line.y, line.low, line.high) if key in part)
+
+
+def _error_axis(key: str, curves: list[Curve], leading: list[Curve], rules: dict[str, float]) -> Spec:
+    """It covers the `leading` runs, and the others until they are well above where they began."""
+    start = np.abs(scales.finite(line.y[key][:1] for line in curves if key in line.y)).max(initial=0)
+    values, others = _extent(leading, key), _extent(curves, key)
+    if start and not (metrics.higher_is_better(key) or key.endswith("cost")):
+        values, others = values.clip(-_RUNAWAY * start, _RUNAWAY * start), others.clip(-10 * start, 10 * start)
+    elif values.size:
+        others = others[:0]
+    bounds = scales.finite(line.bound[key] for line in leading if key in line.bound)
+    values = scales.finite([values, others, list(rules.values()), bounds.max(initial=-np.inf)])
     if key.startswith("constraint"):
-        return scales.around_zero(values, scales.finite(line.y[key][-1:] for line in sound))
+        return scales.around_zero(values, scales.finite(line.y[key][-1:] for line in leading if key in line.y))
     linear = metrics.higher_is_better(key) or key.endswith("cost")
     return scales.vertical(values, key in metrics.ERRORS or (not linear and scales.is_wide(values[values != 0])))
 
 
-def _error_chart(comparison: Comparison, key: str, curves: list[Curve]) -> Chart:
+def _error_chart(comparison: Comparison, key: str, curves: list[Curve], leading: list[Curve]) -> Chart:
     rules = {}
     if (limit := comparison.limit(key)) is not None:
         rules["budget"] = limit
@@ -86,24 +90,33 @@ def _error_chart(comparison: Comparison, key: str, curves: list[Curve]) -> Chart
     runs = [run for entry in comparison.entries for run in entry.series.runs]
     if key == "gap" and any((run.history["gap"].to_numpy(float) < 0).any() for run in runs):
         title = "gap |f(x) − f*|"
-    axis = _error_axis(key, curves, [entry.diverged for entry in comparison.entries], rules)
+    axis = _error_axis(key, curves, leading, rules)
     notes = {
         "Median over seeds, and their range.": "low" in parts,
-        "Dotted: the theorem's bound.": "bound" in parts,
+        "Dotted: the theorem's bound.": "bound" in _parts(leading, key),
         "Logarithmic on both sides of 0.": axis["scale"].get("type") == "symlog",
         "Drawn through some of the measured points.": any(line.thinned for line in curves),
     }
     return Chart(title, charts.lines(key, title, axis, rules, parts), [note for note, true in notes.items() if true])
 
 
+def _label(name: str, entries: list[Entry]) -> str:
+    diverged = all(entry.outcome == "diverged" for entry in entries)
+    return name + " (diverged)" * diverged + " (uses x*)" * entries[0].series.record["uses_optimum"]
+
+
+def _leaders_first(families: list[str], first: Iterable[int]) -> list[int]:
+    """Positions, which are in order of merit, by their claim to a style: `first`, then the best of each family."""
+    leaders = {family: position for position, family in reversed(list(enumerate(families)))}
+    return list(dict.fromkeys([*first, *sorted(leaders.values()), *range(len(families))]))
+
+
 def _preferred(comparison: Comparison) -> list[int]:
-    """Positions in the order of their claim to a style: the baselines and the best of each family lead."""
     entries = comparison.entries
     if len(entries) <= len(styles.STYLES):
         return [entries.index(entry) for entry in comparison.in_study_order]
-    leaders = {entry.series.family: entry for entry in reversed(entries)}.values()
-    first = [comparison.entries[0], *(ranking.baseline for ranking in comparison.rankings)]
-    return sorted(range(len(entries)), key=lambda at: (entries[at] not in first, entries[at] not in leaders))
+    baselines = [entries.index(ranking.baseline) for ranking in comparison.rankings if ranking.baseline]
+    return _leaders_first([entry.series.family for entry in entries], [0, *baselines])
 
 
 def _first_panels(comparison: Comparison, curves: list[Curve], options: Options) -> list[tuple[str, str]]:
@@ -120,19 +133,21 @@ def comparison_board(comparison: Comparison, options: Options, taken: dict[str, 
     entries = comparison.entries
     points = int(np.clip(_POINTS_A_BOARD // len(entries), _FEWEST_POINTS, _MOST_POINTS))
     curves = [curve(entry.series, comparison.metrics, options, points) for entry in entries]
+    styled = styles.assign([entry.name for entry in entries], _preferred(comparison), taken)
+    leading = [curves[run] for run in styled if entries[run].outcome != "diverged"]
     board = Board(
         slug(comparison.title),
-        [entry.name + (" (diverged)" if entry.outcome == "diverged" else "") for entry in entries],
-        styles.assign([entry.name for entry in entries], _preferred(comparison), taken),
+        [_label(entry.name, [entry]) for entry in entries],
+        styled,
         [{**traffic(entry), **_row(run, line)} for run, (entry, line) in enumerate(zip(entries, curves, strict=True))],
         bars={"kinds": charts.kinds(), "nominal": charts.nominal(), "workers": charts.workers()},
-        panels=_first_panels(comparison, curves, options),
+        panels=_first_panels(comparison, leading, options),
     )
     sound = [line for line, entry in zip(curves, entries, strict=True) if not entry.diverged]
     for key, title in options.cost_titles().items():
         log = scales.is_wide(scales.finite(line.x[key][-1:] for line in sound))
         board.axes[key] = scales.horizontal(title, log, scales.BYTES if key in _BYTE_COSTS else scales.NUMBERS)
-    board.lines = {key: _error_chart(comparison, key, curves) for key in comparison.metrics}
+    board.lines = {key: _error_chart(comparison, key, curves, leading) for key in comparison.metrics}
     return board
 
 
@@ -143,8 +158,7 @@ def _sweep_chart(sweep: Sweep, key: str, curves: list[Curve], options: Options) 
     if sweep.baseline and key in (*_BYTE_COSTS, "rounds"):
         rules["no compression"] = sweep.baseline.median(key) or 0.0
     parts, title = _parts(curves, key), quantity_title(sweep, key, options)
-    values = scales.finite(part[key] for line in curves for part in (line.y, line.low, line.high) if key in part)
-    values = np.r_[values, list(rules.values())]
+    values = np.r_[_extent(curves, key), list(rules.values())]
     log = key in metrics.ERRORS or (scales.is_wide(values, 5) and not metrics.higher_is_better(key))
     axis = scales.vertical(values, log, scales.BYTES if key in _BYTE_COSTS else scales.NUMBERS)
     notes = {
@@ -166,9 +180,9 @@ def sweep_board(sweep: Sweep, options: Options, taken: dict[str, int]) -> Board:
                 each.low[key], each.high[key] = np.array(list(map(min, by_seed))), np.array(list(map(max, by_seed)))
         curves.append(each)
     names = list(sweep.lines)
-    spread = np.linspace(0, len(names) - 1, styles.FEATURED).round().astype(int).tolist()
-    preferred = range(len(names)) if len(names) <= len(styles.STYLES) else spread
-    labels = [name + " (uses x*)" * line[0].series.record["uses_optimum"] for name, line in sweep.lines.items()]
+    families = [line[0].series.family for line in sweep.lines.values()]
+    preferred = range(len(names)) if len(names) <= len(styles.STYLES) else _leaders_first(families, [])
+    labels = [_label(name, line) for name, line in sweep.lines.items()]
     rows = [_row(run, line) for run, line in enumerate(curves)]
     board = Board(f"sweep-{slug(sweep.title)}", labels, styles.assign(names, preferred, taken), rows)
     positions = np.unique(scales.finite(line.x[sweep.key] for line in curves))

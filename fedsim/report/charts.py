@@ -170,7 +170,7 @@ def _bars(parts: dict[str, str], x: Spec, shown: str, stacked: bool = True) -> S
         "mark": {"type": "bar", "stroke": "white", "strokeWidth": 0.5, "aria": False},
         "encoding": encoding,
     }
-    return {"transform": [{"filter": _IS_STYLED}], "height": {"step": 22, "for": "position"}, "layer": [bars]}
+    return {"transform": [{"filter": _IS_STYLED}], "layer": [bars]}
 
 
 def kinds() -> Chart:

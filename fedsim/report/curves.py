@@ -68,6 +68,6 @@ def curve(series: Series, wanted: list[str], options: Options, most_points: int)
         result.y[key] = _median(values)
         if len(values) > 1:
             result.low[key], result.high[key] = values.min(axis=0), values.max(axis=0)
-    if (bounded := series.record["bound_column"]) in result.y:
+    if (bounded := series.record["bound_column"]) in result.y and np.isfinite(stacked["bound"]).any():
         result.bound[bounded] = _median(stacked["bound"])
     return result

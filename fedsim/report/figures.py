@@ -75,7 +75,7 @@ def standalone(board: Board, chart: Chart, axis: str | None) -> Spec:
     return {
         "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
         "width": 340,
-        "height": 230,
+        "height": 230 if axis else 24 * len(board.styled),
         **spec,
         **({"title": {"text": notes}} if notes else {}),
         "params": [*spec.get("params", []), *({"name": name, "value": value} for name, value in values.items())],

@@ -23,7 +23,7 @@ def _three_digits(value: float) -> str:
 def number(value: float) -> str:
     if 1e3 <= abs(value) < 1e6:
         return f"{value:,.0f}"
-    digits, _, exponent = f"{value:.4g}".partition("e")
+    digits, _, exponent = f"{value:.2e}".partition("e") if 0 < abs(value) < 1e-3 else f"{value:.4g}".partition("e")
     return f"{float(digits):.3g}e{int(exponent)}" if exponent else digits
 
 

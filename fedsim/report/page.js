@@ -1,11 +1,22 @@
 // Draws the charts that fedsim/report/charts.py defines, with a legend that all of a section's charts share.
 const { boards, styles, grey, config } = JSON.parse(document.getElementById("report-data").textContent);
 const ERRORS_ONLY = 1;
+const HOVER_PIXELS = 40;
 
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children);
   return node;
+}
+
+const tooltip = document.body.appendChild(element("div", { id: "tooltip", hidden: true }));
+const ring = document.body.appendChild(element("div", { id: "ring", hidden: true }));
+
+function shown(value) {
+  const size = Math.abs(value);
+  if (value === null) return "diverged";
+  if (size >= 1e15 || (size && size < 1e-3)) return value.toExponential(3);
+  return size >= 1000 ? Math.round(value).toLocaleString("en") : String(Number(value.toPrecision(5)));
 }
 
 function swatch(style) {
@@ -85,6 +96,7 @@ class Panel {
     }
     tools.append(element("button", { className: "save", title: "Save as shown", onclick: () => this.save() }, "SVG"));
     this.target = element("div", { className: "chart" });
+    if (axis) Object.assign(this.target, { onpointermove: (event) => this.hover(event), onpointerleave: () => this.hover() });
     this.caption = element("figcaption");
     this.figure = element("figure", {}, tools, element("div", {}, this.target), this.caption);
     holder.append(this.figure);
@@ -122,35 +134,48 @@ class Panel {
     const [colours, markers] = [0, 1].map((part) => styled.map((run) => styles[legend.styled.get(run)][part]));
     const values = { labels: board.labels, styled, colours, markers, focus: -1, xKey: axis ?? "", logX };
     const params = [...(spec.params ?? []), ...Object.entries(values).map(([name, value]) => ({ name, value }))];
-    return { width: 340, height: 230, ...spec, params, config, data: { values: legend.visible.map((run) => board.rows[run]) } };
+    return { width: 340, height: axis ? 230 : 24 * styled.length, ...spec, params, config, data: { values: legend.visible.map((run) => board.rows[run]) } };
   }
 
-  // The reader hovers over measured points only, never over the line between them.
-  hoverLayer(spec) {
-    const [least, most] = spec.layer[0].encoding.y.scale.domain;
-    return {
-      transform: [{ filter: `isValid(datum.y) && datum.y >= ${least} && datum.y <= ${most}` }],
-      params: [{ name: "near", select: { type: "point", on: "pointermove", nearest: true, clear: "pointerout" } }],
-      mark: { type: "point", color: "black", size: 90, aria: false, tooltip: { content: "data" } },
-      encoding: { opacity: { condition: { param: "near", empty: false, value: 1 }, value: 0 } },
-    };
+  // Only measured points answer, never the line between them.
+  nearest(view, left, top) {
+    const [x, y] = [view.scale("x"), view.scale("y")];
+    let best = { distance: HOVER_PIXELS };
+    for (const run of this.legend.visible) {
+      const row = this.board.rows[run];
+      row.ys[this.key]?.forEach((value, index) => {
+        const at = [x(row.xs[this.axis][index]), y(value)];
+        const distance = Math.hypot(at[0] - left, at[1] - top) + (this.legend.styled.has(run) ? 0 : 4);
+        if (value !== null && at[1] >= 0 && distance < best.distance) best = { distance, at, row, index };
+      });
+    }
+    return best;
   }
 
-  tooltip(point, escape) {
-    const shown = (value) =>
-      Math.abs(value) >= 1000 && Math.abs(value) < 1e15
-        ? Math.round(value).toLocaleString("en")
-        : value && Math.abs(value) < 1e-3 ? value.toExponential(3) : String(Number(value?.toPrecision(5) ?? Infinity));
-    const rows = [
-      ["run", this.board.labels[point.run]],
-      [this.chart.title, shown(point.y)],
-      (point.low ?? point.high) != null && ["seeds", `${shown(point.low)} to ${shown(point.high)}`],
-      point.bound != null && ["theorem's bound", shown(point.bound)],
-      [this.board.axes[this.axis].title, shown(point.x)],
-      point.round != null && this.axis !== "rounds" && ["round", point.round.toLocaleString("en")],
+  async hover(event) {
+    const view = (await this.drawn)?.view;
+    if (!view) return;
+    const box = this.target.getBoundingClientRect();
+    const origin = [box.left + view.origin()[0] + view.padding().left, box.top + view.origin()[1] + view.padding().top];
+    const { at, row, index } = event ? this.nearest(view, event.clientX - origin[0], event.clientY - origin[1]) : {};
+    tooltip.hidden = ring.hidden = !row;
+    const grey = row && !this.legend.styled.has(row.run) ? row.run : -1;
+    if (view.signal("focus") !== grey) this.focus(grey);
+    if (!row) return;
+    const read = (part, key = this.key) => row[part][key]?.[index];
+    const facts = [
+      [this.chart.title, shown(read("ys"))],
+      read("lows") !== undefined && ["range over seeds", `${shown(read("lows"))} to ${shown(read("highs"))}`],
+      read("bounds") != null && ["theorem's bound", shown(read("bounds"))],
+      [this.board.axes[this.axis].title, shown(read("xs", this.axis))],
+      row.xs.rounds && this.axis !== "rounds" && ["rounds", shown(read("xs", "rounds"))],
     ];
-    const cells = ([key, value]) => `<tr><td class="key">${escape(key)}</td><td class="value">${escape(value)}</td></tr>`;
-    return `<table>${rows.filter(Boolean).map(cells).join("")}</table>`;
+    const lines = facts.filter(Boolean).map(([name, value]) => element("div", {}, element("span", {}, `${name}: `), value));
+    tooltip.replaceChildren(element("b", {}, this.board.labels[row.run]), ...lines);
+    const [left, top] = [origin[0] + at[0], origin[1] + at[1]];
+    ring.style.translate = `${left}px ${top}px`;
+    const beside = left + tooltip.offsetWidth + 30 > innerWidth ? -tooltip.offsetWidth - 14 : 14;
+    tooltip.style.translate = `${Math.max(0, left + beside)}px ${Math.max(0, top - tooltip.offsetHeight - 8)}px`;
   }
 
   async draw(evenUnseen = false) {
@@ -160,10 +185,8 @@ class Panel {
     // Vega warns of every layer that has no data, such as the grey runs' when there are none.
     const options = { actions: false, logLevel: ERRORS_ONLY, renderer: this.legend.visible.length > 40 ? "canvas" : "svg" };
     if (this.axis) {
-      spec.layer[0].layer.push(this.hoverLayer(spec));
       spec.height = 320;
       options.patch = (compiled) => ({ ...compiled, legends: [] });
-      options.tooltip = { formatTooltip: (point, escape) => this.tooltip(point, escape) };
     }
     spec.autosize = { type: this.axis ? "fit" : "fit-x", contains: "padding" };
     this.caption.textContent = this.notes.join(" ");
@@ -208,6 +231,22 @@ for (const link of document.querySelectorAll(".overview a")) {
   link.onclick = () => (document.getElementById(link.hash.slice(1)).open = true);
 }
 
+// A click on a heading sorts its table, and a second click reverses it. Rows that are not ranked stay last.
+for (const heading of document.querySelectorAll("th")) {
+  heading.onclick = () => {
+    const body = heading.closest("table").tBodies[0];
+    const sign = heading.ariaSort === "ascending" ? -1 : 1;
+    for (const other of heading.parentElement.cells) other.ariaSort = null;
+    heading.ariaSort = sign > 0 ? "ascending" : "descending";
+    const order = (a, b) => {
+      const [x, y] = [a, b].map((row) => row.cells[heading.cellIndex]);
+      if (!heading.matches(".n")) return x.textContent.localeCompare(y.textContent, "en", { numeric: true });
+      return (x.dataset.value ?? Infinity) - (y.dataset.value ?? Infinity) || 0;
+    };
+    body.append(...[...body.rows].sort((a, b) => a.matches(".faint") - b.matches(".faint") || sign * order(a, b)));
+  };
+}
+
 let width = innerWidth;
 addEventListener("resize", () => {
   if (width !== innerWidth) everyPanel.forEach((panel) => panel.legend.show(true, []));
@@ -215,9 +254,10 @@ addEventListener("resize", () => {
 });
 
 // Charts in sight are drawn at once, and the first of the rest one by one, so that they are there when printed.
-for (const panel of everyPanel.slice(0, 40)) {
+for (const panel of everyPanel.filter((panel) => panel.board.labels.length <= 40).slice(0, 40)) {
   await new Promise((resume) => setTimeout(resume, 30));
   if (panel.stale) await panel.draw(true);
 }
+await new Promise((resume) => requestAnimationFrame(() => setTimeout(resume, 50)));
 await Promise.all(everyPanel.map((panel) => panel.drawn));
 document.body.dataset.drawn = true;

@@ -39,7 +39,11 @@ def vertical(values: Array, log: bool, labels: Spec = NUMBERS) -> Spec:
         least, most = float(positive.min()), float(positive.max())
         margin = max(1.1, 10 ** ((math.log10(most) - math.log10(least)) * 0.03))
         least, most = least / margin, most * margin
-        axis = {**labels, "tickCount": 7}
+        axis = {**labels, "tickCount": 6}
+        if most > 8 * least:
+            digits = (1, 3) if most > 100 * least else (1, 2, 5)
+            ticks = [digit * decade for decade in _decades(least / 10, most, 1000) for digit in digits]
+            axis = {**labels, "values": [tick for tick in ticks if least <= tick <= most], "tickCount": 1000}
         if most > 1000 * least:
             axis = {**labels, "values": _decades(least, most, 8), "tickCount": 1000}
             axis |= {"labelExpr": _POWER} if labels is NUMBERS and least < 1e-4 else {}

@@ -1,6 +1,7 @@
 """Results along a parameter that a study varies. Unlike a ranking, a sweep may cross problems."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from fedsim.report.comparisons import Comparison, describe_task, task_name, tell_apart
 from fedsim.report.ranking import Entry
 from fedsim.report.series import without
+from fedsim.report.styles import STYLES
 
 _COSTS_TO_TARGET = ("total", "rounds", "uplink", "downlink")
 
@@ -72,19 +74,30 @@ def _constant_along(line: list[Entry]) -> frozenset[Any]:
     return frozenset.intersection(*(entry.series.task | {entry.target} for entry in line))
 
 
+def _lines(entries: list[Entry], merit: dict[Entry, int]) -> Iterator[tuple[str, str, list[Entry]]]:
+    """Each key, a name less that key, and the entries along it. Of several steps at one point, the best stands."""
+    points: dict[tuple[str, str], dict[float, list[Entry]]] = {}
+    for entry in entries:
+        for key, value in entry.series.parameters.items():
+            name = without(entry.series.name, [key, "step"])
+            points.setdefault((key, name), {}).setdefault(value, []).append(entry)
+    for (key, name), along in points.items():
+        if len(along) > 1:
+            line = [min(along[value], key=merit.__getitem__) for value in sorted(along)]
+            yield key, name + " (best step)" * any(len(rivals) > 1 for rivals in along.values()), line
+
+
 def find_sweeps(comparisons: list[Comparison]) -> list[Sweep]:
     """Lines share a sweep if they vary the same key and hold the same parts of problem and target fixed."""
     homes = {entry: comparison for comparison in comparisons for entry in comparison.in_study_order}
-    lines: dict[tuple[str, str], list[Entry]] = {}
-    for entry in homes:
-        for key in entry.series.parameters:
-            lines.setdefault((key, without(entry.series.name, [key])), []).append(entry)
+    merit = {entry: place for comparison in comparisons for place, entry in enumerate(comparison.entries)}
     found: dict[Any, Sweep] = {}
-    for (key, name), line in lines.items():
-        if len(line) > 1:
-            line.sort(key=lambda entry: entry.series.parameters[key])
-            found.setdefault((key, _constant_along(line)), Sweep(key, {}, homes[line[0]])).lines[name] = line
-    sweeps = list(found.values())
+    for key, name, line in _lines(list(homes), merit):
+        found.setdefault((key, _constant_along(line)), Sweep(key, {}, homes[line[0]])).lines[name] = line
+    sweeps = sorted(found.values(), key=lambda sweep: sweep.key == "step")
+    for sweep in sweeps:
+        if len(sweep.lines) > len(STYLES):
+            sweep.lines = dict(sorted(sweep.lines.items(), key=lambda item: min(map(merit.__getitem__, item[1]))))
     tasks = [{**describe_task([entry.series for entry in sweep.entries]), "target": sweep.target} for sweep in sweeps]
     names = [f"{sweep.key}, in {task_name(task)}" for sweep, task in zip(sweeps, tasks, strict=True)]
     for sweep, title in zip(sweeps, tell_apart(names, tasks), strict=True):
