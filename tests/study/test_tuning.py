@@ -35,7 +35,8 @@ RUNS = [
     {"label": "edge", "method": "diana", "uplink": "rand_k(k=[1, 2])", "stop": TARGET, "seed": [0, 1]},
     {"label": "short", "method": "gd", "rounds": 2, "stop": TARGET},
     {"label": "jobs", "method": "gd", "problem": {"l2": [0.1, 1.0]}, "stop": TARGET},
-    {"label": "fickle", "method": "my methods.py:Fickle", "stop": TARGET},
+    {"label": "fickle", "method": "my methods.py:Fickle", "stop": TARGET, "seed": [0]},
+    {"label": "wary", "method": "my methods.py:Fickle", "stop": TARGET},
     {"label": "safe", "method": "safe_ef", "threshold": [0.0, 5.0], "rounds": 100, "problem": CONSTRAINED},
     {"label": "budget", "method": "diana", "uplink": "rand_k(k=[5, 10])", "stop": {"bytes": 5000}},
 ]
@@ -106,14 +107,14 @@ def test_a_list_is_widened_past_its_edge_but_not_past_what_is_valid(tuned):
 def test_losing_trials_end_early(tuned):
     search = of(tuned.trials, "edge").query("stage == 'search'")
     spent, rival = search.uplink_bytes + search.downlink_bytes, search.score.cummin().ffill().shift()
-    assert (spent / rival).max() <= 1.2 * 1.25
-    assert (spent / rival)[search.status == "dropped"].min() < 0.5
+    assert (spent / rival).max() <= 2 * 1.2 * 1.25
+    assert (spent / rival)[search.status == "dropped"].min() < 1
 
 
-def test_finalists_meet_the_other_seeds_and_winners_meet_fresh_ones(tuned):
+def test_challengers_meet_the_other_seeds_and_winners_meet_fresh_ones(tuned):
     seeds = of(tuned.trials, "edge").groupby("stage").seed.agg(set).to_dict()
-    assert seeds == {"search": {0}, "final": {1}, "confirm": {2, 3}}
-    assert set(tuned.summary.seed) == {2, 3}
+    assert seeds == {"search": {0}, "repeat": {1}, "confirm": {3, 4}}
+    assert set(tuned.summary.seed) == {3, 4}
     assert json.loads((tuned.out / "runs/edge,seed=3/run.json").read_text())["problem"]["seed"] == 3
 
 
@@ -122,6 +123,12 @@ def test_a_pick_that_fails_on_fresh_seeds_gives_way(tuned):
     assert confirmations.status.iloc[0] != "reached"
     assert tuned.winners["fickle"]["step"] <= confirmations.step.iloc[0] / 2
     assert set(of(tuned.summary, "fickle").status) == {"reached"}
+
+
+def test_a_step_that_is_lucky_on_the_first_seed_is_found_out_in_the_search(tuned):
+    trials = of(tuned.trials, "wary")
+    assert trials.nsmallest(1, "score").step.iloc[0] > tuned.winners["wary"]["step"]
+    assert list(trials.query("stage == 'confirm'").status) == ["reached"] * 2
 
 
 def test_a_target_that_nothing_reaches_has_no_winner(tuned):
@@ -162,7 +169,7 @@ def test_the_tuned_study_reproduces_the_winners_from_anywhere(tuned, tmp_path):
 
 def test_the_same_command_again_repeats_no_trial(tuned):
     before = (tuned.out / "trials.csv").read_text()
-    assert tune(tuned.path, tuned.out) == tuned.notices
+    assert tuned.notices.endswith(tune(tuned.path, tuned.out))
     assert (tuned.out / "trials.csv").read_text() == before
     assert json.loads((tuned.out / "ledger.json").read_text())["mpi_bytes"] < 1000
 
@@ -177,7 +184,7 @@ def test_another_search_in_the_same_folder_is_refused(tuned):
 def test_runs_that_no_search_made_are_kept_and_time_can_be_minimised(tuned, tmp_path):
     runs = [{"method": "diana", "uplink": "rand_k(k=[2, 20])", "stop": TARGET}]
     path = write_study(tuned.path.with_name("timed.toml"), study_of(runs))
-    (theirs := tmp_path / "runs/diana,seed=1").mkdir(parents=True)
+    (theirs := tmp_path / "runs/diana,seed=3").mkdir(parents=True)
     with pytest.raises(InputError, match="in the way"):
         tune(path, tmp_path)
     assert theirs.exists()
@@ -186,5 +193,5 @@ def test_runs_that_no_search_made_are_kept_and_time_can_be_minimised(tuned, tmp_
     assert "modelled seconds" in tune(path, tmp_path, True, link=link, fix=["uplink.k"])
     trials, first = pd.read_csv(tmp_path / "trials.csv"), fedsim.load(tmp_path).summary.iloc[0]
     assert set(trials.uplink) == {"rand_k(k=2)", "rand_k(k=20)"}
-    assert winners(tmp_path)["diana"]["step"] == trials.nsmallest(1, "score").step.iloc[0]
+    assert winners(tmp_path)["diana"]["step"] in set(trials.query("stage == 'repeat'").step)
     assert trials.query("stage == 'confirm'").score.iloc[-2] == pytest.approx(Link.create(link).seconds(first, 4))

@@ -18,6 +18,7 @@ from fedsim.study.tuning.options import Options
 Settings = dict[str, Any]
 """A run's keys, dotted, as a study spells them."""
 
+_DEFAULT_SEEDS = 3
 _JOB_KEYS = option_fields(RunSpec).keys() - {"label", "method", "seed", "output"}
 
 
@@ -108,8 +109,8 @@ def find_entries(study: Study, options: Options) -> list[Entry]:
             entry.candidates.append(candidates[key])
         if given.get("step") not in candidates[key].steps:
             candidates[key].steps.append(given.get("step"))
-        if spec.seed not in entry.seeds:
-            entry.seeds.append(spec.seed)
+        seeds = [spec.seed] if "seed" in spec.grid else range(spec.seed, spec.seed + _DEFAULT_SEEDS)
+        entry.seeds += [seed for seed in seeds if seed not in entry.seeds]
     seen: Counter[str] = Counter()
     for entry in entries.values():
         _check_comparable(entry)

@@ -14,7 +14,7 @@ Row = Mapping[str, Any]
 
 COSTS = ("bytes", "rounds", "time")
 _SLACK = 1.2
-"""A trial may cost this many times its rival, since the runners-up can win on other seeds."""
+"""A trial may cost this many times its rival, since it may do better on the other seeds."""
 _HOPELESS = 3.0
 """A trial is dropped early if at its pace it would need this many times what it may spend."""
 _TINY = 1e-300

@@ -4,7 +4,8 @@ import math
 import statistics
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 
 from fedsim.core.errors import InputError
@@ -15,8 +16,9 @@ from fedsim.study.tuning.trials import Trial, Trials, with_step
 _STRIDES = (4,) * 15
 """The factors by which a step moves outwards while it improves: nine decades. From a good guess it begins with 2."""
 _RESOLUTION = 1.2
+_LUCK = 2.0
+"""The most by which one seed's cost is taken to differ from another's, as a factor."""
 _WIDENINGS = 4
-_FINALISTS = 5
 _RETREATS = (0.8, 0.5, 0.25)
 
 
@@ -46,7 +48,8 @@ class Search:
         self.candidates = list(self.entry.candidates)
         self.best: dict[Candidate, Trial] = {}
         self.done: list[Trial] = []
-        self.rival: Score | None = None
+        self.proven: list[Trial] = []
+        """Settings that met the goal on all of the study's seeds, with their mean score."""
         self.notes: list[str] = []
         """What a user should know of how far the search went."""
         self._widened: Counter[str] = Counter()
@@ -54,6 +57,10 @@ class Search:
         # Planning refuses what `fedsim run` would refuse, before any trial.
         for candidate in self.candidates:
             self._starts(candidate)
+
+    @property
+    def rival(self) -> Score | None:
+        return min((trial.score for trial in self.proven), default=None)
 
     def _resolved(self, candidate: Candidate) -> list[Settings]:
         """The candidate at each of the study's steps, as a number if it is to be searched."""
@@ -129,12 +136,28 @@ class Search:
             return False
         return True
 
-    def _try(self, settings: Settings) -> Trial:
-        trial = self.trials.run("search", settings, self.entry.seeds[0], self.rival)
-        self.done.append(trial)
-        if trial.met:
-            self.rival = min(trial.score, self.rival or trial.score)
-        return trial
+    def _try(self, settings: Settings, line: Iterable[Trial] = ()) -> Trial:
+        """On the first seed. `line` holds the candidate's other trials, which may have been lucky."""
+        scores = [trial.score for trial in line if trial.met] if self.trials.goal in COSTS else []
+        budgets = [score._replace(value=_LUCK * score.value) for score in scores] + ([self.rival] if self.rival else [])
+        self.done.append(self.trials.run("search", settings, self.entry.seeds[0], min(budgets, default=None)))
+        return self.done[-1]
+
+    def _challenges(self, trial: Trial) -> bool:
+        return trial.met and trial not in self.proven and (self.rival is None or trial.score < self.rival)
+
+    def _prove(self, trial: Trial) -> Trial:
+        """The trial with its mean score over the study's seeds, or with that of the seed on which it failed."""
+        scores = [trial.score]
+        budget = trial.score._replace(value=_LUCK * trial.score.value) if self.trials.goal in COSTS else None
+        for seed in self.entry.seeds[1:]:
+            self.done.append(self.trials.run("repeat", trial.settings, seed, budget))
+            scores.append(self.done[-1].score)
+            if not self.done[-1].met:
+                return replace(trial, score=scores[-1])
+        mean = Score(Tier.MET, statistics.fmean(score.value for score in scores), trial.score.early)
+        self.proven.append(replace(trial, score=mean))
+        return self.proven[-1]
 
     def _has_step(self, settings: Settings) -> bool:
         return self.searches_step and isinstance(settings.get("step"), float)
@@ -142,7 +165,8 @@ class Search:
     def _search_step(self, candidate: Candidate) -> None:
         starts = self._starts(candidate)
         if not all(map(self._has_step, starts)):
-            self.best[candidate] = min(map(self._try, starts), key=lambda trial: trial.score)
+            trials = (self._prove(trial) if self._challenges(trial) else trial for trial in map(self._try, starts))
+            self.best[candidate] = min(trials, key=lambda trial: trial.score)
             return
         guides = [
             other
@@ -152,20 +176,26 @@ class Search:
         if guides:
             starts = [with_step(starts[0], self.best[self._nearest_first(candidate, guides)[0][1]].settings["step"])]
         # The largest first: it diverges or sets a budget, and either is quick.
-        line = {start["step"]: self._try(start) for start in sorted(starts, key=lambda start: -start["step"])}
+        line: dict[float, Trial] = {}
+        for start in sorted(starts, key=lambda start: -start["step"]):
+            line[start["step"]] = self._try(start, line.values())
         strides = [2, 2, *_STRIDES] if guides or len(starts) > 1 else list(_STRIDES)
         refused: set[float] = set()
         while True:
             # Of steps that all diverge, the smallest is the best.
             best = min(line, key=lambda step: (line[step].score, step))
-            if (step := self._next_step(best, line[best], sorted({*line, *refused}), strides)) is None:
-                break
-            try:
-                self.trials.plan(with_step(line[best].settings, step))
-            except InputError:
-                refused.add(step)
+            if (step := self._next_step(best, line[best], sorted({*line, *refused}), strides)) is not None:
+                settings = with_step(line[best].settings, step)
+                try:
+                    self.trials.plan(settings)
+                except InputError:
+                    refused.add(step)
+                else:
+                    line[step] = self._try(settings, line.values())
+            elif self._challenges(line[best]):
+                line[best] = self._prove(line[best])
             else:
-                line[step] = self._try(with_step(line[best].settings, step))
+                break
         self.best[candidate] = line[best]
         if not strides and best in (min(line), max(line)) and line[best].score == self.rival:
             self.notes.append("the step was still improving at the end of its range")
@@ -185,24 +215,16 @@ class Search:
 
     def _may_pay(self, score: Score, ratio: float) -> bool:
         if self.trials.goal not in COSTS:
-            return score == self.rival or (score.tier == Tier.MET and ratio > 1.5)
+            return score.tier == Tier.MET and (ratio > 1.5 or self.rival is None or score <= self.rival)
+        if self.rival is None:
+            return score.tier == Tier.MET or (score.tier == Tier.SHORT and score.value <= ratio)
         # A step that is better by some factor rarely saves more than that factor.
-        return score.tier <= Tier.SHORT and score.value <= ratio * (self.rival.value if self.rival else 1.0)
+        return score.tier <= Tier.SHORT and score.value <= ratio * self.rival.value
 
     def _picks(self) -> list[Settings]:
-        ranked = sorted(self.done, key=lambda trial: trial.score)
-        if not (finalists := [trial for trial in ranked[:_FINALISTS] if trial.met]):
-            return [ranked[0].settings]
-        scores = [[trial.score] for trial in finalists]
-        # Seed by seed, since a seed may bring its own partition.
-        for seed in self.entry.seeds[1:]:
-            for trial, own in zip(finalists, scores, strict=True):
-                if own[-1].tier == Tier.MET:
-                    own.append(self.trials.run("final", trial.settings, seed).score)
-        order = sorted(
-            range(len(finalists)),
-            key=lambda i: (scores[i][-1].tier != Tier.MET, statistics.median(score.value for score in scores[i])),
-        )
-        first, *others = (finalists[i].settings for i in order[:2])
+        ranked = sorted(self.proven or self.done, key=lambda trial: trial.score)
+        if not ranked[0].met:
+            return [self.best[self._leader()].settings]
+        first, *others = (trial.settings for trial in ranked[:2])
         retreats = [with_step(first, _rounded(first["step"] * by)) for by in _RETREATS if self._has_step(first)]
         return [first, *retreats[:1], *others, *retreats[1:]]

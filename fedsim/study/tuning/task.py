@@ -12,7 +12,7 @@ from fedsim.core.files import write_text
 from fedsim.results import layout
 from fedsim.results.records import read_record
 from fedsim.runtime.events import Listener
-from fedsim.runtime.preparation import Preparer
+from fedsim.runtime.faults import Interrupted
 from fedsim.runtime.session import Session
 from fedsim.runtime.spec import RunSpec
 from fedsim.study.execution import run_all
@@ -23,7 +23,7 @@ from fedsim.study.tuning.export import TUNED, run_table, study_text
 from fedsim.study.tuning.goals import COSTS, judge_of
 from fedsim.study.tuning.options import Options
 from fedsim.study.tuning.search import Search
-from fedsim.study.tuning.trials import JOURNAL, TABLE, Interrupted, Journal, Lab, Trial, Trials, with_step
+from fedsim.study.tuning.trials import JOURNAL, TABLE, Journal, Lab, Trial, Trials, with_step
 
 
 @dataclass
@@ -123,30 +123,29 @@ def _summary(search: Search, shortlist: Shortlist) -> str:
     lines = [f"{search.entry.label}: {chosen or 'nothing to search'}", shortlist.verdict()]
     if not any(trial.met for trial in search.done) and search.trials.goal in COSTS:
         lines.append("No trial reached the target. Raise rounds, loosen stop, or try --patient.")
+    held = shortlist.results(choice)
+    if search.rival and search.trials.goal in COSTS and all(trial.met for trial in held):
+        ratio = max(trial.score.value for trial in held) / (search.rival.value or 1)
+        if ratio > 2:
+            lines.append(f"Note: one fresh seed cost {ratio:.1f} times what the search saw. List more seeds.")
     return "\n  ".join([*lines, *(f"Note: {note}." for note in search.notes)])
 
 
 def tune_study(session: Session, request: Request, listener: Listener) -> None:
     options, out = Options(**checked_options(Options, request.options)), Path(request.out)
-    lab = Lab(session, request.study, options, Journal(out), listener, Preparer())
+    lab = Lab(session, request.study, options, Journal(out), listener)
     entries = find_entries(request.study, options)
     searches = [Search(Trials(lab, entry, request.overwrite)) for entry in entries]
     first = 1 + max(seed for entry in entries for seed in entry.seeds)
     seeds = list(range(first, first + options.seeds))
     if not request.overwrite:
         _check_folder(lab, searches, seeds)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the result folder {out}: {error.strerror}") from None
     shortlists = []
     try:
         for search in searches:
             shortlists.append(Shortlist(search.trials, search.run(), seeds))
             listener({"event": "notice", "text": f"Searched {search.entry.label}: {len(search.done)} trial(s)."})
         _confirm(lab, shortlists)
-    except Interrupted:
-        return
     finally:
         lab.journal.save()
     for search, shortlist in zip(searches, shortlists, strict=True):

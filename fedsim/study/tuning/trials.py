@@ -2,7 +2,9 @@
 
 import hashlib
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,11 @@ from fedsim.core.errors import InputError, located
 from fedsim.results import writing
 from fedsim.results.records import read_json
 from fedsim.runtime.events import Listener
+from fedsim.runtime.faults import Interrupted
 from fedsim.runtime.plan import Plan
-from fedsim.runtime.preparation import Preparer
+from fedsim.runtime.preparation import Preparer, data_key
 from fedsim.runtime.session import Session
+from fedsim.runtime.spec import RunSpec
 from fedsim.study.files import Study
 from fedsim.study.runs import expand_runs
 from fedsim.study.tuning.entries import Entry, Settings, as_key
@@ -23,10 +27,7 @@ JOURNAL = "tuning.json"
 TABLE = "trials.csv"
 _COLUMNS = ("round", "uplink_bytes", "downlink_bytes", "objective", "constraint", "gap", "distance", "grad_norm")
 _SAVE_SECONDS = 30
-
-
-class Interrupted(Exception):
-    """The job was told to stop."""
+_DATA_SETS_KEPT = 4
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,15 @@ class Lab:
     options: Options
     journal: Journal
     listener: Listener
-    preparer: Preparer
-    """Unlike the session's, it keeps the pooled data and the optimum from one trial to the next."""
+
+    @cached_property
+    def _preparers(self) -> Callable[[str], Preparer]:
+        return lru_cache(_DATA_SETS_KEPT)(lambda _: Preparer(self.session.interruption))
+
+    def plan(self, spec: RunSpec) -> Plan:
+        # Trials go back and forth between seeds, each of which may have its own partition and constants.
+        self.session.preparer = self._preparers(data_key(spec))
+        return self.session.preparer.plan(spec)
 
 
 class Trials:
@@ -94,13 +102,15 @@ class Trials:
     def __init__(self, lab: Lab, entry: Entry, overwrite: bool) -> None:
         self.lab = lab
         self.entry = entry
-        options, first = lab.options, entry.candidates[0]
-        plan = self.plan(with_step(first.settings, first.steps[0]))
+        shapes = {as_key(candidate.shape): candidate for candidate in entry.candidates}
+        plans = [self.plan(with_step(one.settings, one.steps[0])) for one in shapes.values()]
+        options, plan = lab.options, plans[0]
         with located(f"run '{entry.label}'"):
             self.goal = goal_of(plan, options)
         asked = [[(candidate.settings, candidate.steps) for candidate in entry.candidates], entry.seeds, plan.data_hash]
         judged = [self.goal, str(options.link), options.downlink_weight, options.patient]
-        fingerprint = hashlib.sha256(as_key([asked, judged]).encode()).hexdigest()
+        plugins = sorted({digest for plan in plans for digest in plan.plugins.values()})
+        fingerprint = hashlib.sha256(as_key([asked, judged, plugins]).encode()).hexdigest()
         stored = lab.journal.pages.get(entry.label, {})
         if stored and stored["fingerprint"] != fingerprint and not overwrite:
             raise InputError(
@@ -121,7 +131,7 @@ class Trials:
     def plan(self, settings: Settings, seed: int | None = None) -> Plan:
         table = {**settings, "label": self.entry.label, "seed": self.entry.seeds[0] if seed is None else seed}
         (spec,) = expand_runs(replace(self.lab.study, table=table, overrides={}))
-        return self.lab.preparer.plan(replace(spec, evaluate_every=spec.rounds))
+        return self.lab.plan(replace(spec, evaluate_every=spec.rounds))
 
     def known(self, settings: Settings, seed: int) -> Trial | None:
         if (stored := self._known.get(as_key([settings, seed]))) is None:
