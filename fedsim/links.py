@@ -82,6 +82,9 @@ class ServerLink(Link, Protocol):
         Returns what the server decodes, which is zero for the workers left out.
         """
 
+    def upload(self, rows: Array, codec: Codec, where: Mask | None = None) -> None:
+        """`send`, for a caller with no use for what the server decodes."""
+
     def send_adding(self, rows: Array, codec: Codec, to: Array, times: float = 1.0, where: Mask | None = None) -> None:
         """`to += times * send(rows, codec, where)`, with work in proportion to the entries sent."""
 

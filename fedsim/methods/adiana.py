@@ -12,7 +12,7 @@ from fedsim.core.errors import InputError
 from fedsim.core.state import PerWorker, Shared
 from fedsim.links import Link, ServerLink, WorkerLinks
 from fedsim.methods.base import AUTO, FLOAT32, Method, ServerState, WorkerState
-from fedsim.methods.theory import mu_or_guess, omega_mean, require
+from fedsim.methods.theory import mu_or_guess, require
 from fedsim.problems.base import Oracle
 from fedsim.problems.facts import Facts
 
@@ -72,7 +72,7 @@ class ADIANA(Method):
 
     def worker_round(self, s: WorkerSequences, local: Oracle, server: ServerLink) -> None:
         x = self.point(s)
-        server.send(local.grad_f(x) - s.h, self.uplink)
+        server.upload(local.grad_f(x) - s.h, self.uplink)
         server.send_adding(local.grad_f(s.w) - s.h, self.uplink, s.h, self.alpha)
         self.advance(s, x, server.receive(self.downlink), server)
 
@@ -87,11 +87,11 @@ class ADIANA(Method):
         return 1 / (1 + self.uplink.omega)
 
     def theory_p(self, facts: Facts) -> float:
-        variance = omega_mean(self.uplink)
+        variance = self.uplink.omega_mean
         return min(1, max(1, (32 * variance) ** -0.5 - 1) / (2 * (1 + self.uplink.omega))) if variance else 1.0
 
     def _largest_step(self, facts: Facts) -> float:
-        noise = 64 * omega_mean(self.uplink) * (2 * self.p * (self.uplink.omega + 1) + 1) ** 2
+        noise = 64 * self.uplink.omega_mean * (2 * self.p * (self.uplink.omega + 1) + 1) ** 2
         return 1 / (max(2, noise) * facts.L_max)
 
     def theory_step(self, facts: Facts) -> float:
@@ -103,7 +103,7 @@ class ADIANA(Method):
 
     def auto_step(self, facts: Facts) -> float:
         # The theorem's constant 64 costs a factor of ten in rounds, and the method stays stable without it.
-        noise = omega_mean(self.uplink) * (2 * self.p * (self.uplink.omega + 1) + 1) ** 2
+        noise = self.uplink.omega_mean * (2 * self.p * (self.uplink.omega + 1) + 1) ** 2
         return self.downlink.delta**2 / (max(2, noise) * (facts.L_max + facts.L_batch))
 
     def theory_theta1(self, facts: Facts) -> float:

@@ -8,6 +8,7 @@ from fedsim.core.arrays import Array, Mask
 from fedsim.core.components import Count, Positive
 from fedsim.core.errors import InputError
 from fedsim.links import Backlog, Link, Replicas, ServerLink, WorkerLinks
+from fedsim.methods.adaptive import Adaptive
 from fedsim.methods.base import AUTO, FLOAT32, Method, ServerState, WorkerState
 from fedsim.methods.optimizers import SGD, Optimizer, Schedule, Stepper
 from fedsim.methods.theory import at_most, linear_rate_applies, require
@@ -140,7 +141,8 @@ class Descent(Method):
         return step / (1 + facts.L_batch / (facts.L * self.participants(facts.n)))
 
     def auto_optimizer(self, facts: Facts) -> str:
-        return "adagrad_norm" if "auto" in str(facts.given["step"]) and not facts.smooth else "sgd"
+        adapts = "auto" in str(facts.given["step"]) and (self.handles_constraint or not facts.smooth)
+        return str(Adaptive.for_links(getattr(self, "uplink", self.dense), self.downlink)) if adapts else "sgd"
 
     def auto_dense(self, facts: Facts) -> str:
         return widest_float(facts)

@@ -114,7 +114,7 @@ class RandDIANA(LearnedShifts):
 
     def send_difference(self, s: Shifts, difference: Array, server: ServerLink, present: Mask | None) -> None:
         refreshing = server.coins(self.p)
-        server.send(difference, self.uplink, where=~refreshing)
+        server.upload(difference, self.uplink, where=~refreshing)
         server.send_adding(difference, self.dense, s.h, where=refreshing)
 
     def receive_difference(self, s: MeanShift, workers: WorkerLinks, present: Mask | None) -> Array:

@@ -14,7 +14,7 @@ from fedsim.links import Backlog, Replicas, ServerLink, WorkerLinks
 from fedsim.methods.base import AUTO, FLOAT32, WorkerState
 from fedsim.methods.descent import Descent, DescentState, gradients
 from fedsim.methods.optimizers import Stepper
-from fedsim.methods.theory import omega_mean, require
+from fedsim.methods.theory import require
 from fedsim.problems.base import Oracle
 from fedsim.problems.facts import Facts
 
@@ -41,7 +41,7 @@ class LocalSteps(Descent):
         """Each x − y_i, after S steps y ← y − γ(∇f_i(y) + prox·(y − x) + drift_i) from y = x."""
         moved = np.zeros((server.workers.size, x.size), x.dtype)
         for number in range(self.local_steps):
-            if number and hasattr(local, "resample"):
+            if number:
                 local.resample(server.draws(Purpose.SAMPLE, _FIRST_LOCAL_DRAW + number))
             direction = gradients(local, x - moved if number else x, present)
             if prox:
@@ -79,7 +79,7 @@ class FedAvg(LocalSteps):
 
     def worker_round(self, s: WorkerState, local: Oracle, server: ServerLink) -> None:
         present = self.attend(s, server)
-        server.send(self.walk(s.x, local, server, present, self.prox, None), self.uplink, present)
+        server.upload(self.walk(s.x, local, server, present, self.prox, None), self.uplink, present)
         self.follow(s, server)
 
     def server_round(self, s: DescentState, workers: WorkerLinks) -> None:
@@ -90,7 +90,7 @@ class FedAvg(LocalSteps):
         return 1 / (4 * self.local_steps * facts.L_max)
 
     def practical_step(self, facts: Facts) -> float:
-        variance = 0 if math.isnan(self.uplink.omega) else omega_mean(self.uplink) / self.share(facts)
+        variance = 0 if math.isnan(self.uplink.omega) else self.uplink.omega_mean / self.share(facts)
         return 1 / (self.local_steps * (1 + 2 * variance) * (facts.L_max + self.prox))
 
 
@@ -131,7 +131,7 @@ class SCAFFOLD(LocalSteps):
         if s.c_replicas and present is not None:
             s.c = server.catch_up(s.c_replicas, self.dense, self.dense, present)
         moved = self.walk(s.x, local, server, present, 0, s.c - s.c_i)
-        server.send(moved, self.uplink, present)
+        server.upload(moved, self.uplink, present)
         server.send_adding(moved / (self.local_steps * self.step) - s.c, self.uplink, s.c_i, where=present)
         self.follow(s, server)
         if s.c_replicas:

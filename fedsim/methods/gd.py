@@ -26,7 +26,7 @@ class GD(Descent):
 
     def worker_round(self, s: WorkerState, local: Oracle, server: ServerLink) -> None:
         present = self.attend(s, server)
-        server.send(gradients(local, s.x, present), self.uplink, present)
+        server.upload(gradients(local, s.x, present), self.uplink, present)
         self.follow(s, server)
 
     def server_round(self, s: DescentState, workers: WorkerLinks) -> None:

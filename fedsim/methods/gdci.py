@@ -13,7 +13,7 @@ from fedsim.methods.descent import Descent, DescentState
 from fedsim.methods.optimizers import Stepper
 from fedsim.methods.shifted import MeanShift, Shifts
 from fedsim.methods.starts import WithShifts
-from fedsim.methods.theory import at_most, linear_rate_applies, mu_or_guess, omega_mean, optimal_gradients, squares
+from fedsim.methods.theory import at_most, linear_rate_applies, mu_or_guess, optimal_gradients, squares
 from fedsim.problems.base import Oracle
 from fedsim.problems.facts import Facts
 
@@ -43,14 +43,14 @@ class GDCI(Descent):
         return WorkerState(x0)
 
     def worker_round(self, s: WorkerState, local: Oracle, server: ServerLink) -> None:
-        server.send(self.next_iterates(s, local), self.uplink)
+        server.upload(self.next_iterates(s, local), self.uplink)
         self.follow(s, server)
 
     def server_round(self, s: DescentState, workers: WorkerLinks) -> None:
         self.descend(s, s.x - workers.mean(self.uplink), workers)
 
     def _eta(self, mu: float, facts: Facts) -> float:
-        return min(1, mu / (facts.L + self.noise_factor * omega_mean(self.uplink) * (facts.L_max - mu)))
+        return min(1, mu / (facts.L + self.noise_factor * self.uplink.omega_mean * (facts.L_max - mu)))
 
     def theory_eta(self, facts: Facts) -> float:
         return self._eta(facts.mu, facts)
@@ -59,7 +59,7 @@ class GDCI(Descent):
         return self._eta(mu_or_guess(facts), facts)
 
     def largest_step(self, facts: Facts) -> float:
-        noise = self.noise_factor * omega_mean(self.uplink)
+        noise = self.noise_factor * self.uplink.omega_mean
         return (1 + self.eta * noise) / (self.eta * (facts.L + noise * facts.L_max))
 
     def theory_step(self, facts: Facts) -> float:
@@ -87,7 +87,7 @@ class GDCI(Descent):
     def bound(self, facts: Facts) -> Bound | None:
         if not (self.within_theorem(facts) and at_most(self.theory_eta(facts), self.eta)):
             return None
-        floor = 2 * self.eta * omega_mean(self.uplink) * squares(self.fixed_points(facts)).mean()
+        floor = 2 * self.eta * self.uplink.omega_mean * squares(self.fixed_points(facts)).mean()
         return Bound("distance", 1.0, 1 - self.eta, floor / facts.R**2)
 
 
@@ -127,7 +127,7 @@ class VRGDCI(GDCI, WithShifts):
     @property
     def shift_weight(self) -> float:
         """The weight of mean‖h_i − (x* − γ∇f_i(x*))‖² in the Lyapunov function."""
-        return 4 * self.eta**2 * omega_mean(self.uplink) / self.alpha
+        return 4 * self.eta**2 * self.uplink.omega_mean / self.alpha
 
     def bound(self, facts: Facts) -> Bound | None:
         if not (super().bound(facts) and at_most(self.alpha, self.theory_alpha(facts))):

@@ -11,7 +11,6 @@ from fedsim.links import ServerLink, WorkerLinks
 from fedsim.methods.base import AUTO, FLOAT32, Bound
 from fedsim.methods.ef21 import Estimates, MeanEstimate, Tracking
 from fedsim.methods.starts import InitialShift
-from fedsim.methods.theory import omega_mean
 from fedsim.problems.base import Oracle
 from fedsim.problems.facts import Facts
 
@@ -58,7 +57,7 @@ class MARINA(GradientChanges):
         return 1 / (1 + self.uplink.omega)
 
     def _step(self, factor: int, facts: Facts) -> float:
-        return 1 / (facts.L + facts.L_tilde * math.sqrt(factor * (1 - self.p) / self.p * omega_mean(self.uplink)))
+        return 1 / (facts.L + facts.L_tilde * math.sqrt(factor * (1 - self.p) / self.p * self.uplink.omega_mean))
 
     def largest_step(self, facts: Facts) -> float:
         return min(self._step(2, facts), self.p / (2 * facts.mu)) if facts.strongly_convex else self._step(1, facts)
@@ -89,4 +88,4 @@ class DASHA(GradientChanges):
         return 1 / (2 * self.uplink.omega + 1)
 
     def largest_step(self, facts: Facts) -> float:
-        return 1 / (facts.L + facts.L_tilde * math.sqrt(16 * omega_mean(self.uplink) * (2 * self.uplink.omega + 1)))
+        return 1 / (facts.L + facts.L_tilde * math.sqrt(16 * self.uplink.omega_mean * (2 * self.uplink.omega + 1)))

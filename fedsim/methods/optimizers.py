@@ -20,6 +20,7 @@ NAMES = {
     "sgd": "fedsim.methods.optimizers:SGD",
     "momentum": "fedsim.methods.optimizers:Momentum",
     "adagrad_norm": "fedsim.methods.optimizers:AdaGradNorm",
+    "adaptive": "fedsim.methods.adaptive:Adaptive",
     "adam": "fedsim.methods.optimizers:Adam",
 }
 
@@ -69,7 +70,7 @@ class AdaGradNorm(Optimizer):
         return gradient / (math.sqrt(memory["squares"]) or 1.0)
 
     def auto_step(self, plain_step: Callable[[], float], facts: Facts) -> float:
-        return 1 / math.sqrt(facts.curvature)
+        return facts.length_scale
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Adam(Optimizer):
         return memory["mean"] / (1 - self.beta1**steps) / (root + self.epsilon)  # type: ignore[no-any-return]
 
     def auto_step(self, plain_step: Callable[[], float], facts: Facts) -> float:
-        return 0.01 / math.sqrt(facts.curvature)
+        return 0.01 * facts.length_scale
 
 
 @dataclass

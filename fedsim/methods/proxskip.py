@@ -16,7 +16,6 @@ from fedsim.methods.theory import (
     GUESSED_CONDITION,
     at_most,
     linear_rate_applies,
-    omega_mean,
     optimal_gradients,
     require,
     squares,
@@ -175,7 +174,7 @@ class LoCoDL(LocalTraining):
         return self.theory_ridge(facts) if facts.locally_strongly_convex else 0.0
 
     def theory_rho(self, facts: Facts) -> float:
-        return 1 / (1 + omega_mean(self.uplink))
+        return 1 / (1 + self.uplink.omega_mean)
 
     theory_chi = theory_rho
 
@@ -188,7 +187,7 @@ class LoCoDL(LocalTraining):
         return 1 / (max(facts.L_max - self.ridge, self.ridge) + facts.L_batch)
 
     def _p(self, condition: float) -> float:
-        return min(1.0, math.sqrt((1 + omega_mean(self.uplink)) * (1 + self.uplink.omega) / condition))
+        return min(1.0, math.sqrt((1 + self.uplink.omega_mean) * (1 + self.uplink.omega) / condition))
 
     def theory_p(self, facts: Facts) -> float:
         return self._p(2 * facts.L_max / facts.mu_min - 1)

@@ -55,9 +55,6 @@ class Switching(Descent):
         # By convexity the mean of iterates with g ≤ 0 meets the constraint. The theory's c is far too loose.
         return 0.0
 
-    def auto_optimizer(self, facts: Facts) -> str:
-        return "adagrad_norm" if "auto" in str(facts.given["step"]) else "sgd"
-
     def auto_switching(self, facts: Facts) -> bool:
         return facts.constrained
 
@@ -70,7 +67,7 @@ class CGD(Switching):
         return WorkerState(x0)
 
     def worker_round(self, s: WorkerState, local: Oracle, server: ServerLink) -> None:
-        server.send(self.subgradients(s, local, server), self.uplink)
+        server.upload(self.subgradients(s, local, server), self.uplink)
         self.follow(s, server)
 
     def theory_step(self, facts: Facts) -> float:
@@ -102,8 +99,7 @@ class SafeEF(Switching, EF14):
         require(facts.convex, "a convex problem")
         if facts.batch or facts.constraint_batch:
             require(self.downlink.exact, "an uncompressed downlink when the oracles are noisy")
-            deterministic = getattr(self.uplink, "deterministic", "rand" not in str(self.uplink))
-            require(deterministic, "a deterministic compressor, such as top_k, when the oracles are noisy")
+            require(self.uplink.deterministic, "a deterministic compressor, such as top_k, when the oracles are noisy")
         return math.hypot(facts.R, facts.sigma / (facts.M * math.sqrt(6 * (facts.constraint_batch or 1))))
 
     def _scale(self, facts: Facts) -> float:

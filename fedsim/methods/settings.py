@@ -41,6 +41,12 @@ def _rule(cls: type[Method], key: str, name: str) -> Callable[[Method, Facts], A
     raise InputError(f"this method has no '{name}' value for {key}. Give one.")
 
 
+def _check_downlink(method: Method) -> None:
+    downlink = getattr(method, "downlink", None)
+    if isinstance(downlink, Codec) and "perm_k" in str(downlink):
+        raise InputError("downlink: perm_k deals the entries among the workers, so it cannot compress a broadcast")
+
+
 def _check_participation(method: Method, facts: Facts) -> None:
     if method.participation == 1:
         return
@@ -74,6 +80,7 @@ def resolve(cls: type[Method], facts: Facts) -> Method:
     # The study's own values first, so that a mistake in one is not blamed on a rule that reads it.
     order = sorted(lazy, key=lambda key: bool(_RULE.fullmatch(str(facts.given[key]))))
     method = cls(**{key: getattr(draft, key) for key in order})
+    _check_downlink(method)
     _check_participation(method, facts)
     method.check(facts)
     return method

@@ -10,7 +10,7 @@ from fedsim.links import ServerLink, WorkerLinks
 from fedsim.methods.base import AUTO, FLOAT32, Bound, WorkerState
 from fedsim.methods.descent import DescentState, gradients
 from fedsim.methods.starts import InitialShift, WithShifts
-from fedsim.methods.theory import omega_mean, squares
+from fedsim.methods.theory import squares
 from fedsim.problems.base import Oracle
 from fedsim.problems.facts import Facts
 
@@ -53,7 +53,7 @@ class Shifted(WithShifts):
 
     def send_difference(self, s: Shifts, difference: Array, server: ServerLink, present: Mask | None) -> None:
         """Send what the server needs of ∇f_i − h_i, and move the shifts."""
-        server.send(difference, self.uplink, present)
+        server.upload(difference, self.uplink, present)
 
     def receive_difference(self, s: MeanShift, workers: WorkerLinks, present: Mask | None) -> Array:
         """Move the mean shift. Returns mean(h_i + m_i), with the old shifts."""
@@ -61,11 +61,11 @@ class Shifted(WithShifts):
 
     def variance(self, facts: Facts) -> float:
         """The papers' ω/n, with what partial participation adds."""
-        return omega_mean(self.uplink) / self.share(facts) + self.sampling_variance(facts)
+        return self.uplink.omega_mean / self.share(facts) + self.sampling_variance(facts)
 
     def weighted_variance(self, facts: Facts) -> float:
         """max(L_i·ω_i)/n, likewise."""
-        if self.uplink.uniform or self.share(facts) < 1 or not getattr(self.uplink, "independent", True):
+        if self.uplink.uniform or self.share(facts) < 1 or not self.uplink.independent:
             return self.variance(facts) * facts.L_max
         return float((facts.L_i * self.uplink.omegas).max()) / facts.n
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fedsim.compressors.codec import Codec
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
 from fedsim.methods.base import WorkerState
@@ -35,11 +34,6 @@ def linear_rate_applies(facts: Facts) -> bool:
         return False
     optimum = facts.instance.optimum()
     return optimum is not None and optimum.unique and facts.R > 0
-
-
-def omega_mean(codec: Codec) -> float:
-    """The papers' ω/n: what is left of the compressors' variance in the mean over the workers."""
-    return getattr(codec, "omega_mean", codec.omega / codec.space.workers)
 
 
 def squares(vectors: Array) -> Array:

@@ -50,7 +50,7 @@ class Facts:
 
     @property
     def convex(self) -> bool:
-        return getattr(self.instance, "convex", True)
+        return self.instance.convex
 
     @property
     def batch(self) -> int | None:
@@ -85,11 +85,17 @@ class Facts:
     @property
     def L_batch(self) -> float:
         """What minibatches add to a worker's expected smoothness."""
-        return self._use("L_batch", getattr(self._smoothness, "L_row", 0.0) / self.batch) if self.batch else 0.0
+        return self._use("L_batch", self._smoothness.L_row / self.batch) if self.batch else 0.0
 
     @property
     def curvature(self) -> float:
         return self._use("curvature", _needed(self.instance.curvature(), "the problem's scale"))
+
+    @property
+    def length_scale(self) -> float:
+        """A distance in x over which the loss changes markedly."""
+        scale = getattr(self.instance, "length_scale", lambda: self.curvature**-0.5)()
+        return self._use("length_scale", _needed(scale, "the problem's scale"))
 
     @property
     def strongly_convex(self) -> bool:
@@ -101,19 +107,19 @@ class Facts:
 
     @property
     def locally_strongly_convex(self) -> bool:
-        return self._mu_min() > 0
-
-    def _mu_min(self) -> float:
-        return getattr(self.instance, "local_strong_convexity", self.instance.strong_convexity)()
+        return self.instance.local_strong_convexity() > 0
 
     @property
     def mu_min(self) -> float:
         """The strong convexity that every f_i has."""
-        return self._use("mu_min", _needed(self._mu_min() or None, "every f_i strongly convex (l2 > 0)"))
+        return self._use(
+            "mu_min", _needed(self.instance.local_strong_convexity() or None, "every f_i strongly convex (l2 > 0)")
+        )
 
     @property
     def x_star(self) -> Array:
-        return _needed(self.instance.optimum(), "a reference optimum, which this problem lacks").x
+        optimum = _needed(self.instance.optimum(), "a reference optimum, which this problem lacks")
+        return _needed(optimum.x if optimum.attained else None, "a minimiser, and this problem has none (set l2 > 0)")
 
     @property
     def R(self) -> float:

@@ -7,11 +7,12 @@ import numpy as np
 
 from fedsim.compressors.base import Memory
 from fedsim.compressors.codec import Codec, Form
+from fedsim.compressors.entries import Entries
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import ProtocolError
 from fedsim.core.randomness import SHARED, Draws, Purpose, sample_without_replacement
 from fedsim.core.space import Space
-from fedsim.runtime.transport import SERIALS, Kind, Message, Transport
+from fedsim.runtime.transport import SERIALS, Kind, Transport
 
 BLOCK_ENTRIES = 1 << 16
 """The server decodes about this many entries at a time, so it never holds an n × d array."""
@@ -66,10 +67,15 @@ class LinkEnd:
         key = self._memory_keys.get(form)
         return None if key is None else Memory(self.memories[key], senders - first)
 
+    def encode(self, form: Form, rows: Array, purpose: int, senders: Array, first: int) -> tuple[Array, Entries]:
+        """The messages of this exchange, and what they decode to. `first` is the first sender that this end hosts."""
+        memory = self.memory(form, senders, first) if self._memory_keys else None
+        return form.encode(rows, Draws(self.seed, purpose, self.round, self._exchange, senders), memory)
+
     def draws(self, purpose: Purpose, draw: int = 0) -> Draws:
         return Draws(self.seed, purpose, self.round, draw, self.workers)
 
-    def exchange_draws(self, purpose: Purpose, workers: Array) -> Draws:
+    def exchange_draws(self, purpose: int, workers: Array) -> Draws:
         return Draws(self.seed, purpose, self.round, self._exchange, workers)
 
     def _toss(self, workers: Array) -> Array:
@@ -94,9 +100,9 @@ class LinkEnd:
         self._exchange += 1
         return (self.round * 101 + self._coin * 1009 + self._exchange) % SERIALS
 
-    def expect(self, message: Message, kind: Kind, serial: int, rank: int) -> None:
-        if message.kind != kind:
-            expected, got = kind.name.lower(), Kind(message.kind).name.lower()
-            raise ProtocolError(f"exchange {self._exchange} should bring {expected}, but rank {rank} sent {got}")
-        if message.serial != serial:
-            raise ProtocolError(f"at exchange {self._exchange}, rank {rank} had made other exchanges or coin tosses")
+    def disagreement(self, expected: int, got: int, rank: int) -> ProtocolError:
+        """The error for a message of the wrong kind or serial."""
+        if got == expected:
+            return ProtocolError(f"at exchange {self._exchange}, rank {rank} had made other exchanges or coin tosses")
+        should, did = (Kind(kind).name.lower() for kind in (expected, got))
+        return ProtocolError(f"exchange {self._exchange} should bring {should}, but rank {rank} sent {did}")

@@ -3,8 +3,10 @@
 import numpy as np
 
 from fedsim.compressors.codec import Codec
+from fedsim.compressors.entries import Entries
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import ProtocolError
+from fedsim.core.jit import kernel
 from fedsim.core.randomness import Purpose
 from fedsim.core.space import Space
 from fedsim.links import Replicas
@@ -14,6 +16,21 @@ from fedsim.runtime.transport import Kind, Transport
 from fedsim.wire import scalars
 
 _ALL = 1 << 62
+_ROUND_IS_OVER = "the workers go on exchanging after the server has ended the round"
+# Looking up an enum's member costs as much as a function call.
+_UPLINK, _DOWNLINK, _VECTORS = int(Purpose.UPLINK), int(Purpose.DOWNLINK), Kind.VECTORS
+
+
+@kernel
+def _add_to_rows(to: Array, places: Array, values: Array, indices: Array | None, scale: float, times: float) -> None:
+    factor, weight = values.dtype.type(scale), values.dtype.type(times)
+    for row in range(places.size):
+        target = to[places[row]]
+        for slot in range(values.shape[1]):
+            if indices is None:
+                target[slot] += weight * (values[row, slot] * factor)
+            else:
+                target[indices[row, slot]] += weight * (values[row, slot] * factor)
 
 
 class CohortLink(LinkEnd):
@@ -23,47 +40,68 @@ class CohortLink(LinkEnd):
         super().__init__(transport, seed, space, np.arange(cohort.start, cohort.stop))
         self._server = server
         self._first = cohort.start
+        self._places = np.arange(self.workers.size)
         self._verdict: int = Verdict.NONE
 
-    def _check_round_goes_on(self) -> None:
+    def _post(self, buffer: Array, kind: Kind, serial: int) -> None:
         if self._verdict:
-            raise ProtocolError("the workers go on exchanging after the server has ended the round")
+            raise ProtocolError(_ROUND_IS_OVER)
+        self.transport.send(self._server, buffer, self.booked_as or "uplink", kind, serial)
 
-    def _encode(self, rows: Array, codec: Codec, senders: Array) -> tuple[Array, Array]:
-        if rows.shape != (senders.size, codec.space.size):
+    def _send_vectors(self, rows: Array, codec: Codec, where: Mask | None) -> list[tuple[Array, Entries]]:
+        """What the server will decode, in batches, each with the rows that it belongs to."""
+        serial = self.next_exchange()
+        if rows.shape != (self.workers.size, codec.space.size):
             raise ProtocolError(f"send needs one row of {codec.space.size} a worker, not shape {rows.shape}")
-        buffers, decoded = [], []
-        for part, form in codec.stretches(senders, _ALL):
-            draws = self.exchange_draws(Purpose.UPLINK, senders[part])
-            buffer, entries = form.encode(rows[part], draws, self.memory(form, draws.workers, self._first))
-            buffers.append(buffer)
-            decoded.append(entries.dense(codec.space.size))
-        if len(buffers) == 1:
-            return buffers[0], decoded[0]
-        return np.concatenate(buffers), np.concatenate(decoded)
+        places, senders = self._places, self.workers
+        if where is not None:
+            places = where.nonzero()[0]
+            if not places.size:
+                return []
+            rows, senders = rows[places], senders[places]
+        if codec.uniform:
+            buffer, entries = self.encode(codec.forms[0], rows, _UPLINK, senders, self._first)
+            self._post(buffer, _VECTORS, serial)
+            return [(places, entries)]
+        batches = [
+            (places[part], *self.encode(form, rows[part], _UPLINK, senders[part], self._first))
+            for part, form in codec.stretches(senders, _ALL)
+        ]
+        self._post(np.concatenate([buffer for _, buffer, _ in batches]), _VECTORS, serial)
+        return [(places, entries) for places, _, entries in batches]
+
+    def _send_scalars(self, values: Array, where: Mask | None) -> Array:
+        serial = self.next_exchange()
+        if values.shape != self.workers.shape:
+            raise ProtocolError(f"send without a codec needs one number a worker, not shape {values.shape}")
+        decoded = values.astype(self.space.dtype)
+        if where is None:
+            self._post(scalars.pack_floats(decoded, self.space.dtype), Kind.SCALARS, serial)
+        else:
+            decoded[~where] = 0
+            if where.any():
+                self._post(scalars.pack_floats(decoded[where], self.space.dtype), Kind.SCALARS, serial)
+        return decoded
 
     def send(self, rows: Array, codec: Codec | None = None, where: Mask | None = None) -> Array:
-        serial = self.next_exchange()
-        senders, sent = (self.workers, rows) if where is None else (self.workers[where], rows[where])
-        if not senders.size:
-            return np.zeros(rows.shape, rows.dtype)
-        self._check_round_goes_on()
-        if codec is not None:
-            kind, (buffer, decoded) = Kind.VECTORS, self._encode(sent, codec, senders)
-        elif sent.shape == senders.shape:
-            kind, decoded = Kind.SCALARS, sent.astype(self.space.dtype)
-            buffer = scalars.pack_floats(decoded, self.space.dtype)
-        else:
-            raise ProtocolError(f"send without a codec needs one number a worker, not shape {sent.shape}")
-        self.transport.send(self._server, buffer, self.booked_as or "uplink", kind, serial)
-        if where is None:
-            return decoded
-        padded = np.zeros(rows.shape, decoded.dtype)
-        padded[where] = decoded
-        return padded
+        if codec is None:
+            return self._send_scalars(rows, where)
+        batches = self._send_vectors(rows, codec, where)
+        if where is None and len(batches) == 1:
+            return batches[0][1].dense(codec.space.size)
+        decoded = np.zeros(rows.shape, codec.space.dtype)
+        for places, entries in batches:
+            decoded[places] = entries.dense(codec.space.size)
+        return decoded
+
+    def upload(self, rows: Array, codec: Codec, where: Mask | None = None) -> None:
+        self._send_vectors(rows, codec, where)
 
     def send_adding(self, rows: Array, codec: Codec, to: Array, times: float = 1.0, where: Mask | None = None) -> None:
-        to += times * self.send(rows, codec, where)
+        if to.shape != rows.shape:
+            raise ProtocolError(f"send_adding needs `to` in the shape of the rows, not {to.shape}")
+        for places, entries in self._send_vectors(rows, codec, where):
+            _add_to_rows(to, places, entries.values, entries.indices, entries.scale, times)
 
     def catch_up(self, replicas: Replicas, codec: Codec, dense: Codec, where: Mask) -> Array:
         serial = self.next_exchange()
@@ -79,18 +117,18 @@ class CohortLink(LinkEnd):
         return vector
 
     def _receive(self, kind: Kind, serial: int) -> Array:
-        self._check_round_goes_on()
-        message = self.transport.receive(self._server, may_stall=True)
-        self.expect(message, kind, serial, self._server)
-        self._verdict = message.verdict
-        return message.buffer
+        if self._verdict:
+            raise ProtocolError(_ROUND_IS_OVER)
+        got, self._verdict, got_serial, buffer = self.transport.receive(self._server, True)
+        if got != kind or got_serial != serial:
+            raise self.disagreement(kind, got, self._server)
+        return buffer
 
     def receive(self, codec: Codec, where: Mask | None = None) -> Array:
         serial = self.next_exchange()
         if where is not None and not where.any():
             return np.zeros(codec.space.size, codec.space.dtype)
-        buffer = self._receive(Kind.VECTORS, serial)
-        return codec.forms[0].decode_one(buffer, self.exchange_draws(Purpose.DOWNLINK, SERVER))
+        return codec.forms[0].decode_one(self._receive(_VECTORS, serial), self.exchange_draws(_DOWNLINK, SERVER))
 
     def receive_scalar(self) -> float:
         return float(scalars.unpack_floats(self._receive(Kind.SCALARS, self.next_exchange()), 1, self.space.dtype)[0])
@@ -103,5 +141,5 @@ class CohortLink(LinkEnd):
         serial = self.next_exchange()
         if not self._verdict:
             self._receive(Kind.VERDICT, serial)
-        verdict, self._verdict = self._verdict, Verdict.NONE
+        verdict, self._verdict = self._verdict, 0
         return verdict

@@ -1,6 +1,6 @@
 """The server's end of the links to all workers. It keeps the run's ledger."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from fedsim.compressors.codec import Codec
 from fedsim.compressors.entries import Entries
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import ProtocolError
-from fedsim.core.randomness import Draws, Purpose
+from fedsim.core.randomness import SHARED, Draws, Purpose
 from fedsim.core.space import Space
 from fedsim.links import Backlog
 from fedsim.runtime import backlogs
@@ -19,6 +19,9 @@ from fedsim.wire import scalars
 from fedsim.wire.frames import Frames, frame_bytes
 
 _JOIN_BYTES = 1 << 14
+_WHOLE = slice(None)
+# Looking up an enum's member costs as much as a function call.
+_UPLINK, _DOWNLINK, _VECTORS = int(Purpose.UPLINK), int(Purpose.DOWNLINK), Kind.VECTORS
 
 
 class FleetLinks(LinkEnd):
@@ -28,17 +31,18 @@ class FleetLinks(LinkEnd):
         super().__init__(transport, seed, space, np.arange(space.workers))
         self.cohorts = cohorts
         self.ledger = Ledger.empty(space.workers)
+        self._ranks = [cohort.rank for cohort in cohorts]
+        self._size = np.zeros(1, np.int64)
         self._everyone = [(cohort.rank, self.workers[cohort.start : cohort.stop]) for cohort in cohorts]
         # The last broadcast waits here until it is known whether the round's verdict can ride on it.
         self._held: tuple[list[int], Array, Kind, int] | None = None
 
-    def _taking_part(self, where: Mask | None) -> list[tuple[int, Array]]:
-        if where is None:
-            return self._everyone
+    def _taking_part(self, where: Mask) -> list[tuple[int, Array]]:
         chosen = ((rank, members[where[members]]) for rank, members in self._everyone)
         return [(rank, members) for rank, members in chosen if members.size]
 
-    def _release(self, verdict: int = Verdict.NONE) -> list[int]:
+    def _release(self, verdict: int = 0) -> list[int]:
+        """Send the held broadcast. Returns the ranks that got it."""
         if self._held is None:
             return []
         (ranks, buffer, kind, serial), self._held = self._held, None
@@ -49,33 +53,45 @@ class FleetLinks(LinkEnd):
     def announce(self, verdict: Verdict) -> None:
         serial = self.next_exchange()
         told = self._release(verdict)
-        if len(told) < len(self.cohorts):
-            for rank in {cohort.rank for cohort in self.cohorts}.difference(told):
+        if told is not self._ranks:
+            for rank in set(self._ranks).difference(told) if told else self._ranks:
                 self.transport.send(rank, EMPTY, "control", Kind.VERDICT, serial, verdict)
 
-    def _arrivals(self, kind: Kind, where: Mask | None) -> Iterator[tuple[Array, Array]]:
-        """The senders and their messages, in worker order. Short buffers are joined, to be decoded in one go."""
-        serial, cohorts = self.next_exchange(), self._taking_part(where)
-        if cohorts:
+    def _take(self, rank: int, kind: Kind, serial: int) -> Array:
+        got, _, got_serial, buffer = self.transport.receive(rank)
+        if got != kind or got_serial != serial:
+            raise self.disagreement(kind, got, rank)
+        return buffer
+
+    def _arrivals(self, kind: Kind, where: Mask | None) -> Iterable[tuple[Array, Array]]:
+        """The senders and their messages, in worker order."""
+        serial, cohorts = self.next_exchange(), self._everyone if where is None else self._taking_part(where)
+        if cohorts and self._held:
             self._release()
-        waiting: list[tuple[Array, Array]] = []
-        waiting_bytes = 0
-        for rank, senders in cohorts:
-            message = self.transport.receive(rank)
-            self.expect(message, kind, serial, rank)
-            waiting.append((senders, message.buffer))
-            waiting_bytes += message.buffer.size
-            if waiting_bytes >= _JOIN_BYTES or rank == cohorts[-1][0]:
-                senders, buffer = waiting[0] if len(waiting) == 1 else map(np.concatenate, zip(*waiting, strict=True))
-                yield senders, buffer
-                waiting, waiting_bytes = [], 0
+        if len(cohorts) == 1:
+            return ((cohorts[0][1], self._take(cohorts[0][0], kind, serial)),)
+        return self._joined(cohorts, kind, serial)
+
+    def _joined(self, cohorts: list[tuple[int, Array]], kind: Kind, serial: int) -> Iterator[tuple[Array, Array]]:
+        """Short buffers are joined, to be decoded in one go."""
+        buffers, first, waiting_bytes = [], 0, 0
+        for stop, (rank, _) in enumerate(cohorts, 1):
+            buffers.append(self._take(rank, kind, serial))
+            waiting_bytes += buffers[-1].size
+            if waiting_bytes >= _JOIN_BYTES or stop == len(cohorts):
+                if len(buffers) == 1:
+                    yield cohorts[first][1], buffers[0]
+                else:
+                    yield np.concatenate([senders for _, senders in cohorts[first:stop]]), np.concatenate(buffers)
+                buffers, first, waiting_bytes = [], stop, 0
 
     def _vectors(self, codec: Codec, where: Mask | None) -> Iterator[tuple[Draws, Entries]]:
-        for senders, buffer in self._arrivals(Kind.VECTORS, where):
+        for senders, buffer in self._arrivals(_VECTORS, where):
             frames = Frames(buffer, senders.size)
             index_bits, nominal_bits = 0, 0
-            for part, form in codec.stretches(senders, BLOCK_ENTRIES):
-                draws = self.exchange_draws(Purpose.UPLINK, senders[part])
+            in_one_go = codec.uniform and senders.size * codec.forms[0].entries <= BLOCK_ENTRIES
+            for part, form in ((_WHOLE, codec.forms[0]),) if in_one_go else codec.stretches(senders, BLOCK_ENTRIES):
+                draws = self.exchange_draws(_UPLINK, senders if in_one_go else senders[part])
                 entries = form.decode(frames.reader(part), draws)
                 yield draws, entries
                 index_bits += entries.index_bits
@@ -85,6 +101,8 @@ class FleetLinks(LinkEnd):
             traffic.framing_bytes += buffer.size - frames.payload_bytes
 
     def sum(self, codec: Codec, where: Mask | None = None, weights: Array | None = None) -> Array:
+        if weights is not None and weights.shape != self.workers.shape:
+            raise ProtocolError(f"sum needs one weight for each of the {self.n} workers, not shape {weights.shape}")
         total = np.zeros(codec.space.size, codec.space.dtype)
         for draws, entries in self._vectors(codec, where):
             entries.add_to(total, None if weights is None else weights[draws.workers])
@@ -103,8 +121,8 @@ class FleetLinks(LinkEnd):
         values = np.zeros(self.n)
         for senders, buffer in self._arrivals(Kind.SCALARS, where):
             values[senders] = scalars.unpack_floats(buffer, senders.size, self.space.dtype)
-            size = np.array([buffer.size // senders.size])
-            traffic = self.ledger.charge("uplink", senders, size, 32 * senders.size)
+            self._size[0] = buffer.size // senders.size
+            traffic = self.ledger.charge("uplink", senders, self._size, 32 * senders.size)
             traffic.scalar_bytes += buffer.size - senders.size
             traffic.framing_bytes += senders.size
         return values
@@ -118,25 +136,27 @@ class FleetLinks(LinkEnd):
         """Returns the number of receivers."""
         receivers = self.workers if where is None else self.workers[where]
         if receivers.size:
-            self._release()
-            self._held = ([rank for rank, _ in self._taking_part(where)], buffer, kind, serial)
-            self.ledger.charge("downlink", receivers, np.array([buffer.size]), nominal_bits * receivers.size)
+            if self._held:
+                self._release()
+            ranks = self._ranks if where is None else [rank for rank, _ in self._taking_part(where)]
+            self._held = (ranks, buffer, kind, serial)
+            self._size[0] = buffer.size
+            self.ledger.charge("downlink", receivers, self._size, nominal_bits * receivers.size)
         return receivers.size
 
     def send(self, vector: Array, codec: Codec, where: Mask | None = None) -> Array:
         if vector.shape != (codec.space.size,):
             raise ProtocolError(f"a broadcast needs one vector of {codec.space.size}, not shape {vector.shape}")
         serial, form = self.next_exchange(), codec.forms[0]
-        draws = self.exchange_draws(Purpose.DOWNLINK, SERVER)
-        buffer, entries = form.encode(vector[None], draws, self.memory(form, SERVER, SERVER[0]))
-        count = self._broadcast(buffer, Kind.VECTORS, serial, where, round(form.nominal_bits))
+        buffer, entries = self.encode(form, vector[None], _DOWNLINK, SERVER, SHARED)
+        count = self._broadcast(buffer, _VECTORS, serial, where, round(form.nominal_bits))
         self.ledger.downlink.index_bits += count * entries.index_bits
         self.ledger.downlink.framing_bytes += count * frame_bytes(buffer)
         return entries.dense(vector.size)[0]  # type: ignore[no-any-return]
 
     def post(self, backlog: Backlog, replica: Array, update: Array, codec: Codec, dense: Codec) -> None:
         form, draws = codec.forms[0], backlogs.update_draws(self.seed, backlog.channel, backlog.updates)
-        message, entries = form.encode(update[None], draws, self.memory(form, SERVER, SERVER[0]))
+        message, entries = form.encode(update[None], draws, self.memory(form, SERVER, SHARED))
         whole, replica[:] = backlogs.whole(replica + entries.dense(replica.size)[0], dense)
         cost = backlogs.Cost(message.size, round(form.nominal_bits), entries.index_bits, frame_bytes(message))
         backlogs.record(backlog, message, cost, whole.size)
