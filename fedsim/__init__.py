@@ -26,6 +26,7 @@ _PUBLIC = {
     "compressors.vector": ("VectorCompressor",),
     "compressors.codec": ("Codec", "Contractive", "Exact", "Unbiased"),
     "problems.base": ("Problem", "Instance", "Oracle", "Coordinator"),
+    "problems.simple": ("SimpleProblem",),
     "problems.facts": ("Facts",),
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names}

@@ -1,19 +1,40 @@
 """Running a study from Python. The command line is a thin layer over this."""
 
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fedsim.core.errors import LaunchError
-from fedsim.report.progress import progress_display
+from fedsim.runtime.events import Listener
+from fedsim.runtime.faults import RESUME
 from fedsim.study.files import Source, read_study
-from fedsim.study.request import Request, submit
+from fedsim.study.objects import refuse_inside_a_plugin, spelt
+from fedsim.study.request import Request, refusing_together, submit
 
 if TYPE_CHECKING:
     from fedsim.results.reading import Results
 
 Folder = str | os.PathLike[str]
+
+
+@contextmanager
+def _progress() -> Iterator[Listener]:
+    """Unless someone is watching, the display loads with the first event, while the ranks are already at work."""
+    with ExitStack() as stack:
+
+        @cache
+        def display() -> Listener:
+            from fedsim.report.progress import progress_display
+
+            return stack.enter_context(progress_display())
+
+        if sys.stderr.isatty():
+            display()
+        yield lambda event: display()(event)
 
 
 def run_to_folder(
@@ -25,15 +46,17 @@ def run_to_folder(
     tuning: dict[str, Any] | None = None,
 ) -> Path | None:
     """The result folder, with its report. Under mpiexec, ranks but 0 get None."""
-    study = read_study(source, flags)
+    refuse_inside_a_plugin()
+    with refusing_together():
+        study = read_study(spelt(source), flags)
     task, suffix, options = ("run", "", {}) if tuning is None else ("tune", "-tuned", tuning)
     folder = Path(out or Path("results", study.name + suffix)).absolute()
-    with progress_display() as listener:
+    with _progress() as listener:
         signal = submit(Request(study, str(folder), overwrite, task=task, options=options), ranks, listener)
     if signal is None:
         return None
     if signal:
-        raise LaunchError("interrupted, with a checkpoint saved. The same command resumes.", 128 + signal)
+        raise LaunchError(f"interrupted. {RESUME}", 128 + signal)
     from fedsim.report.writing import write_report
 
     # The report judges by what the tuner minimised. Figures take longer than many studies, so they wait to be asked.

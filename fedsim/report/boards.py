@@ -125,8 +125,9 @@ def _first_panels(comparison: Comparison, curves: list[Curve], options: Options)
     link = "broadband" if "broadband" in options.links else next(iter(options.links))
     bounded = (key for line in curves for key in line.bound)
     panels = [(key, "total") for key in (main, *comparison.companions)]
-    panels += [(main, "rounds"), (main, f"time_{link}"), *((key, "rounds") for key in bounded), (main, "uplink")]
-    return list(dict.fromkeys(panels))
+    panels += [(main, "rounds"), (main, f"time_{link}"), *((key, "rounds") for key in bounded)]
+    panels = list(dict.fromkeys(panels))
+    return panels + [(main, "uplink")] * (len(panels) % 2)
 
 
 def comparison_board(comparison: Comparison, options: Options, taken: dict[str, int]) -> Board:

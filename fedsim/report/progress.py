@@ -82,8 +82,7 @@ class _Display:
 def progress_display() -> Iterator[Callable[[dict[str, Any]], None]]:
     """A listener for a job's events. Logs and notebooks get plain lines, and a terminal gets bars too."""
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, force_jupyter=False)
-    if not console.file.isatty():
-        console.is_interactive = False
+    console.is_interactive &= console.file.isatty()
     label = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=44))
     columns = (label, BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_interactive) as bars:

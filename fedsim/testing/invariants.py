@@ -4,6 +4,7 @@ from tempfile import TemporaryDirectory
 
 from fedsim.runtime.events import Event
 from fedsim.study.files import Source, read_study
+from fedsim.study.objects import refuse_inside_a_plugin, spelt
 from fedsim.study.request import Request, submit
 
 WORKERS = 5
@@ -14,6 +15,7 @@ def violations(study: Source) -> dict[str, list[str]]:
 
     Each run is repeated with five workers on 2, 3 and 6 ranks, resumed on 4, and evaluated less often.
     """
+    refuse_inside_a_plugin()
     found = {}
 
     def listen(event: Event) -> None:
@@ -21,5 +23,5 @@ def violations(study: Source) -> dict[str, list[str]]:
             found[event["label"]] = event["violations"]
 
     with TemporaryDirectory() as out:
-        submit(Request(read_study(study, [f"workers={WORKERS}"]), out, task="conform"), WORKERS + 1, listen)
+        submit(Request(read_study(spelt(study), [f"workers={WORKERS}"]), out, task="conform"), WORKERS + 1, listen)
     return found

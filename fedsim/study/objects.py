@@ -1,0 +1,60 @@
+"""Classes and components in a study that Python code gives, spelt as a study file would spell them."""
+
+import inspect
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fedsim.core.components import Component, option_fields
+from fedsim.core.errors import InputError
+from fedsim.core.notation import Call, spell
+from fedsim.core.plugins import file_of
+
+
+def refuse_inside_a_plugin() -> None:
+    """Every rank imports a plug-in's file, so a launch at its top level would never end."""
+    for frame, _ in traceback.walk_stack(None):
+        if file := file_of(frame):
+            raise InputError(
+                f'{file} starts fedsim whenever a rank imports it. Put that call under `if __name__ == "__main__":`.'
+            )
+
+
+def _name(cls: type[Component]) -> str:
+    if name := next((name for name, path in cls.names.items() if path == f"{cls.__module__}:{cls.__name__}"), None):
+        return name
+    file = getattr(inspect.getmodule(cls), "__file__", "")
+    if not file.endswith(".py") or cls.__qualname__ != cls.__name__:
+        raise InputError(
+            f"each rank is a process of its own, so {cls.__name__} must be at the top level of a .py file. "
+            "In a notebook, begin its cell with %%writefile mine.py, and import it from there."
+        )
+    return f"{Path(file).resolve()}:{cls.__name__}"
+
+
+def _call(component: Component) -> Call:
+    options = {
+        key: _call(value) if isinstance(value, Component) else value
+        for key, field in option_fields(type(component)).items()
+        if (value := getattr(component, key)) != field.default
+    }
+    return Call(_name(type(component)), options)
+
+
+def spelt(value: Any, key: str = "") -> Any:
+    """`value`, with each class or component in it replaced by its name and options."""
+    if isinstance(value, Mapping):
+        return {inner: spelt(item, inner) for inner, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [spelt(item, key) for item in value]
+    if isinstance(value, type) and issubclass(value, Component):
+        return {"name": _name(value)} if key == "problem" else _name(value)
+    if not isinstance(value, Component):
+        return value
+    call = _call(value)
+    if key == "method":
+        raise InputError(f"give the class {type(value).__name__} as the method, and its settings as keys beside it")
+    if key == "problem":
+        return {"name": call.name, **{k: spell(v) if isinstance(v, Call) else v for k, v in call.options.items()}}
+    return spell(call)
