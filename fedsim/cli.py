@@ -37,9 +37,10 @@ def run(
 ) -> None:
     """Run a study, or resume it, and write its report."""
     from fedsim.api import run_to_folder
-    from fedsim.report.terminal import print_summary
 
     if folder := run_to_folder(study, out, ranks, overrides or (), overwrite):
+        from fedsim.report.terminal import print_summary
+
         print_summary(folder)
 
 
@@ -72,7 +73,6 @@ def tune(
 ) -> None:
     """Search each run's step and lists, confirm the winners on fresh seeds, and write a study that repeats them."""
     from fedsim.api import run_to_folder
-    from fedsim.report.terminal import print_summary
 
     options = {
         "minimise": minimise,
@@ -85,6 +85,8 @@ def tune(
         "patient": patient,
     }
     if folder := run_to_folder(study, out, ranks, overrides or (), overwrite, options):
+        from fedsim.report.terminal import print_summary
+
         print(f"Winners: {folder / 'tuned.toml'}\nTrials: {folder / 'trials.csv'}")
         print_summary(folder, downlink_weight)
 

@@ -2,20 +2,19 @@
 
 import dataclasses
 import math
-import sys
 import typing
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from importlib import import_module
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import ModuleType, NoneType, UnionType
+from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 import msgspec
 
 from fedsim.core.errors import InputError, located, unknown
 from fedsim.core.notation import Call, as_call, listed, spell
+from fedsim.core.plugins import check_class, load_file
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=2**62)]
 Seed: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
@@ -36,12 +35,13 @@ class Component:
         """The class with a built-in name, or the one that "file.py:Name" points to."""
         if ".py:" in name:
             file, _, attribute = name.rpartition(":")
-            module = _load_file(Path(file).resolve())
+            module = load_file(Path(file).resolve())
             classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
             if attribute not in classes:
                 raise unknown(f"class of {file}", attribute, classes)
             if not issubclass(found := classes[attribute], cls):
                 raise InputError(f"{name} is not a {cls.kind}: derive it from fedsim.{cls.__name__}")
+            check_class(found)
             return found
         if name not in cls.names:
             raise unknown(cls.kind, name, cls.names)
@@ -71,20 +71,6 @@ class Component:
 
     def __str__(self) -> str:
         return spell(self.call())
-
-
-@cache
-def _load_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise InputError(f"there is no file {path}")
-    # Named by its path, so that `Component.call` spells its classes as a study does.
-    spec = spec_from_file_location(str(path), path)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    sys.path.append(str(path.parent))
-    spec.loader.exec_module(module)
-    return module
 
 
 def option_fields(cls: type) -> dict[str, dataclasses.Field[Any]]:
