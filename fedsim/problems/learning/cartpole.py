@@ -10,8 +10,7 @@ from fedsim.core.components import Count, NonNegative, Positive
 from fedsim.core.jit import kernel
 from fedsim.core.state import PerWorker
 from fedsim.problems.learning.fleet import Fleet
-from fedsim.problems.learning.network import Width
-from fedsim.problems.learning.ppo import Discount, Trace
+from fedsim.problems.learning.options import Discount, Trace, Width
 from fedsim.problems.learning.robots import Robots, Step, jitter
 
 CART_MASS = 1.0

@@ -3,9 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
-import msgspec
 import numpy as np
 
 from fedsim.core.arrays import Array
@@ -15,12 +14,11 @@ from fedsim.core.space import Space
 from fedsim.links import WorkerLinks
 from fedsim.problems.base import Coordinator, Instance, Oracle
 from fedsim.problems.learning.agent import Agent
-from fedsim.problems.learning.network import Depth, Width
+from fedsim.problems.learning.options import Depth, Margin, Width
 from fedsim.problems.learning.ppo import PPO, FleetOracle
 from fedsim.problems.learning.robots import Robots
 from fedsim.problems.learning.statistics import Statistics
 
-Margin: TypeAlias = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 MAX_ROLLOUT_STEPS = 2**24
 """The limit on one worker's steps in a rollout, or in an evaluation."""
 MEAN, VARIANCE = "observation_mean", "observation_variance"
@@ -45,8 +43,8 @@ class Fleet(PPO):
 
     def __post_init__(self) -> None:
         steps = self.robots * self.unroll
-        if steps % self.minibatches:
-            raise InputError(f"minibatches = {self.minibatches} does not divide robots × unroll = {steps}")
+        if steps < self.minibatches:
+            raise InputError(f"minibatches = {self.minibatches} is more than robots × unroll = {steps}")
         if max(steps, self.episodes * self.horizon) > MAX_ROLLOUT_STEPS:
             raise InputError(f"robots × unroll and episodes × horizon are limited to {MAX_ROLLOUT_STEPS:,} steps")
 

@@ -9,7 +9,7 @@ from fedsim.core.arrays import Array
 from fedsim.core.components import Count, NonNegative
 from fedsim.problems.learning.extras import require
 from fedsim.problems.learning.fleet import Fleet
-from fedsim.problems.learning.ppo import Discount
+from fedsim.problems.learning.options import Discount
 from fedsim.problems.learning.robots import Robots
 
 

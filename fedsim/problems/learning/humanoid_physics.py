@@ -33,7 +33,7 @@ def _model(substeps: int, pictured: bool) -> Any:
         geom.contype = geom.conaffinity = 0
     for foot in ("left_foot", "right_foot"):
         spec.add_pair(geomname1="floor", geomname2=foot, condim=3, margin=spec.geom(foot).margin)
-    # The tendons exert no force, and the feet are fixed to the shins: the motion stays the same.
+    # For speed: the tendons exert no force, and each foot is fixed to its shin.
     for idle in [*spec.tendons, *spec.cameras]:
         spec.delete(idle)
     spec.compiler.fusestatic = True

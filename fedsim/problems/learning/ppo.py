@@ -1,9 +1,8 @@
 """The workers' side of a fleet: PPO's rollouts and minibatches behind an ordinary oracle."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Any, Literal
 
-import msgspec
 import numpy as np
 
 from fedsim.core.arrays import Array
@@ -14,12 +13,10 @@ from fedsim.core.state import PerWorker
 from fedsim.links import ServerLink
 from fedsim.problems.base import Oracle, Problem
 from fedsim.problems.learning.agent import COST, REWARD, Agent, Surrogates
+from fedsim.problems.learning.options import Discount, Trace
 from fedsim.problems.learning.robots import Robots
 from fedsim.problems.learning.rollouts import Episodes, Policy, advantages
 from fedsim.problems.learning.statistics import Statistics, means, scale
-
-Discount: TypeAlias = Annotated[float, msgspec.Meta(ge=0, lt=1)]
-Trace: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +42,10 @@ class PPO(Problem):
     """Each worker's episodes in an evaluation."""
     evaluation: Literal["sampled", "mean"] = "sampled"
     """The actions in an evaluation: drawn as in training, which is the policy that the budget binds, or their mean."""
+
+    @property
+    def minibatch_size(self) -> int:
+        return self.robots * self.unroll // self.minibatches
 
     def shares_statistics(self, round: int) -> bool:
         """They change only here, just before a new rollout, and so stay frozen while one is learnt from."""
@@ -104,12 +105,11 @@ class FleetOracle(Oracle):
         self._draws = server.draws(Purpose.SAMPLE)
         if minibatch == 0:
             s.order = np.argsort(self._draws.child(0).uniform(s.order.shape[1]), axis=1)
-        self._rows = s.order.reshape(len(s.order), settings.minibatches, -1)[:, minibatch]
+        self._rows = s.order[:, minibatch * settings.minibatch_size :][:, : settings.minibatch_size]
         self._surrogates = None
 
     def resample(self, draws: Draws) -> None:
-        steps = self.state.order.shape[1]
-        self._rows = np.argsort(draws.uniform(steps), axis=1)[:, : steps // self.settings.minibatches]
+        self._rows = np.argsort(draws.uniform(self.state.order.shape[1]), axis=1)[:, : self.settings.minibatch_size]
         self._surrogates = None
 
     def _roll_out(self, x: Array) -> None:

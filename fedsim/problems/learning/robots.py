@@ -46,7 +46,7 @@ class Robots(ABC):
     def step_seconds(self) -> float: ...
 
     def close(self) -> None:  # noqa: B027
-        """Release what `picture` took."""
+        """Release what the robots hold, such as a renderer."""
 
 
 @kernel

@@ -87,14 +87,14 @@ class Policy:
         horizon: int,
         streams: list[np.random.Generator],
         sampled: bool,
-        watch: Callable[[], None] = lambda: None,
+        watch: Callable[[int], None] = lambda step: None,
     ) -> tuple[Array, Array]:
         """One episode on each robot: its return and cost, side by side, and its length."""
         going = np.ones((len(streams), count), bool)
         robots.reset(going, np.concatenate([rng.integers(_SEEDS, size=count) for rng in streams]))
         totals, lengths = np.zeros((*going.shape, 2)), np.zeros(going.shape, np.int64)
         for step in range(horizon):
-            watch()
+            watch(step)
             if step % _NOISE_STEPS == 0:
                 deviations = self._deviations(streams, _NOISE_STEPS, count) * sampled
             actions = self._act(robots.observe(), deviations[:, step % _NOISE_STEPS])

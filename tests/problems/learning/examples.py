@@ -1,5 +1,22 @@
-"""Neural problems for the invariants, as runs."""
+"""Neural problems for the invariants, as runs. Rollouts end mid-episode, and a resume falls within an epoch."""
+
+from tests.support import ROOT
+
+EXAMPLES = ROOT / "docs" / "examples"
+SHORT = {"robots": 2, "unroll": 10, "epochs": 1, "minibatches": 4, "episodes": 2, "width": 8, "horizon": 24}
+CONVNET = {"name": "torch", "module": f"{EXAMPLES}/convnet.py:network", "data": f"{EXAMPLES}/convnet.py:test"}
+PENDULUM = {"name": "gymnasium", "environment": f"{EXAMPLES}/pendulum.py:make", "budget": 0.5}
 
 
 def runs(folder):
-    return []
+    eights = {"constraint": f"{EXAMPLES}/convnet.py:loss_on_eights", "budget": 1.5, "constraint_batch": 8}
+    rows = {"data": "breast_cancer", "standardize": True, "width": 9, "batch": 5}
+    problems = [
+        {**SHORT, "name": "cartpole", "budget": 3},
+        {**SHORT, "name": "humanoid", "budget": 3},
+        {**SHORT, **PENDULUM},
+        {**rows, "name": "mlp", "l2": 0.01},
+        {**rows, "name": "neural_neyman_pearson", "budget": 0.6, "partition": "by_label", "constraint_batch": 7},
+        {**CONVNET, **eights, "device": "cpu", "batch": 4, "share_buffers_every": 4},
+    ]
+    return [{"problem": problem, "evaluate_every": 6} for problem in problems]
