@@ -7,8 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from fedsim.core.components import _load_file
 from fedsim.core.errors import InputError, unknown
+from fedsim.core.plugins import load_file
 
 
 def require(extra: str, *libraries: str) -> None:
@@ -25,7 +25,7 @@ def users_function(reference: str) -> Callable[..., Any]:
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py"):
         raise InputError(f"expected a function or class, as in 'my_file.py:name', not '{reference}'")
-    found = {key: value for key, value in vars(_load_file(Path(file).resolve())).items() if callable(value)}
+    found = {key: value for key, value in vars(load_file(Path(file).resolve())).items() if callable(value)}
     if name not in found:
         raise unknown(f"function of {file}", name, found)
     return found[name]  # type: ignore[no-any-return]
