@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fedsim.core.arrays import Array, Mask
+from fedsim.core.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,10 @@ class Dataset:
     targets: Array
     """Numbers or, as read from a file, perhaps words."""
     owners: Array | None = None
-    """Each row's worker, once that is settled."""
+    """Each row's worker: as the file calls it when read, and its number once dealt."""
+
+    def with_features(self, features: Any) -> "Dataset":
+        return replace(self, features=features)
 
     def where(self, chosen: Mask) -> "Dataset":
         owners = None if self.owners is None else self.owners[chosen]
@@ -41,6 +45,21 @@ class Dealt:
     classes: int
     """How many labels there are; 0 in a regression."""
     digest: str
+
+
+def without_missing(dataset: Dataset, faults: Sequence[tuple[Mask, str]], lines: Array | None, drop: bool) -> Dataset:
+    """`faults` pairs rows that lack a value with a sentence on the first of them. They are dropped, or refused."""
+    if not (faults := [fault for fault in faults if fault[0].any()]):
+        return dataset
+    lacking = np.logical_or.reduce([rows for rows, _ in faults])
+    if drop and not lacking.all():
+        return dataset.where(~lacking)
+    row, cause = min((int(rows.argmax()), cause) for rows, cause in faults)
+    place = f"row {row + 1}" if lines is None else f"line {lines[row]}"
+    advice = (
+        "No row is complete." if lacking.all() else f"drop_missing = true leaves out the {lacking.sum()} such row(s)."
+    )
+    raise InputError(f"{dataset.source}, {place}: {cause}. {advice}")
 
 
 def digest(datasets: Sequence[Dataset]) -> str:

@@ -6,8 +6,8 @@ from fedsim.core.errors import InputError
 
 MAX_FEATURES = 2**28
 MAX_CLASSES = 10_000
-MAX_CATEGORIES = 10_000
-"""Distinct words in one column of a table."""
+MAX_VALUE = 1e60
+"""Constants such as L̃ take fourth powers, which must not overflow."""
 
 
 def max_bytes() -> int:

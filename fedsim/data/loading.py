@@ -11,7 +11,7 @@ from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
 from fedsim.data import sources
 from fedsim.data.dataset import Dataset, Dealt, digest
-from fedsim.data.limits import MAX_CLASSES
+from fedsim.data.limits import MAX_CLASSES, MAX_VALUE
 from fedsim.data.options import DataOptions, Targets
 from fedsim.data.partitions import IID, Contiguous, Partition
 
@@ -36,9 +36,20 @@ def _labels(train: Dataset, kind: Targets) -> Array:
 
 
 def _numbered(dataset: Dataset, labels: Array) -> Dataset:
-    if (strange := np.setdiff1d(dataset.targets, labels)).size or dataset.targets.dtype.kind != labels.dtype.kind:
-        raise InputError(f"{dataset.source} has labels that the training data lacks: {_some(strange)}")
+    if strange := sorted(set(dataset.targets.tolist()) - set(labels.tolist())):
+        lacked, known = _some(np.array(strange)), _some(labels)
+        raise InputError(f"{dataset.source} has labels ({lacked}) that are not the training data's ({known})")
     return replace(dataset, targets=np.searchsorted(labels, dataset.targets))
+
+
+def _check_values(dataset: Dataset, training: bool) -> None:
+    rows = dataset.features
+    values = rows.data if sparse.issparse(rows) else rows
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    if training and largest == 0:
+        raise InputError(f"{dataset.source} has no features, or none that is not 0")
+    if max(largest, np.abs(dataset.targets).max()) > MAX_VALUE:
+        raise InputError(f"{dataset.source} holds a number beyond the limit of ±{MAX_VALUE:g}")
 
 
 def _standardize(matrices: list[Any]) -> None:
@@ -93,8 +104,7 @@ def _dealt(train: Dataset, options: DataOptions, workers: int, seed: int) -> Dat
 
 def load(options: DataOptions, workers: int, seed: int, kind: Targets) -> Dealt:
     if generator := sources.generator(options.data):
-        if options.test_data:
-            raise InputError(f"{generator} generates its data, so there can be no test_data")
+        sources.refuse_unused(options, "generated")
         datasets = [generator.generate(workers, np.random.default_rng([seed, 2]))]
     else:
         datasets = sources.read(options)
@@ -106,6 +116,11 @@ def load(options: DataOptions, workers: int, seed: int, kind: Targets) -> Dealt:
     elif words := [dataset for dataset in datasets if dataset.targets.dtype.kind != "f"]:
         found = _some(np.unique(words[0].targets))
         raise InputError(f"{words[0].source} has words as labels ({found}), and this loss needs numbers")
+    for dataset in datasets:
+        _check_values(dataset, training=dataset is datasets[0])
+    if datasets[0].owners is not None:
+        datasets[0] = replace(datasets[0], owners=np.unique(datasets[0].owners, return_inverse=True)[1])
+    datasets[1:] = [replace(test, owners=None) for test in datasets[1:]]
     # Generated targets round differently on another machine, where a run must still resume.
     identity = hashlib.sha256(repr(generator).encode()).hexdigest() if generator else digest(datasets)
 
@@ -116,5 +131,5 @@ def load(options: DataOptions, workers: int, seed: int, kind: Targets) -> Dealt:
     if options.standardize:
         _standardize([dataset.features for dataset in datasets])
     if options.intercept:
-        datasets = [replace(dataset, features=_with_intercept(dataset.features)) for dataset in datasets]
+        datasets = [dataset.with_features(_with_intercept(dataset.features)) for dataset in datasets]
     return Dealt(datasets[0], datasets[1] if options.test_data else None, labels.size, identity)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -79,15 +80,15 @@ def download(name: str, check: Callable[[Path], object]) -> None:
     url = f"{os.environ.get('FEDSIM_DATA_URL', SITE).rstrip('/')}/{REMOTE[name].path}"
     advice = f"Fetch that file some other way and save it as {path}, or give `data` the path of a copy."
 
-    def fetch(url: str, draft: str, owner: object) -> None:
-        pooch.HTTPDownloader(timeout=30)(url, draft, owner)
-        check(Path(draft))
-
     pooch.get_logger().setLevel(logging.WARNING)
     try:
-        pooch.retrieve(url, None, path.name, path.parent, downloader=fetch)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(pooch.retrieve(url, None, path.name, folder, downloader=pooch.HTTPDownloader(timeout=30)))
+            check(draft)
+            draft.replace(path)
     except InputError as error:
-        raise InputError(f"the download of {url} is damaged: {error}. {advice}") from None
+        raise InputError(f"the download of {url} is damaged ({error}). {advice}") from None
     except (OSError, ValueError) as error:
         cause = getattr(getattr(error, "response", None), "reason", None) or type(error).__name__
         raise InputError(f"cannot download {name} from {url} ({cause}). {advice}") from None

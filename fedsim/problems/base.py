@@ -60,6 +60,11 @@ class Instance(ABC):
         smoothness = self.smoothness()
         return smoothness.L if smoothness else None
 
+    def length_scale(self) -> float | None:
+        """A distance in x over which the loss changes markedly. Only default steps use it."""
+        curvature = self.curvature()
+        return 1 / math.sqrt(curvature) if curvature else None
+
     def strong_convexity(self) -> float:
         return 0.0
 

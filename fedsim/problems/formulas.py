@@ -44,6 +44,13 @@ class Formula(Sampled):
     def steepest(self, reach: float) -> float:
         """A bound on the subgradients within `reach` of 0."""
 
+    @abstractmethod
+    def extent(self) -> float:
+        """The size of the region of interest."""
+
+    def sampled_steepest(self, reach: float) -> float:
+        return self.steepest(reach)
+
     def thinned(self, gradients: Array, draws: Draws) -> Array:
         """The workers' subgradients as their minibatches estimate them."""
         return gradients
@@ -71,7 +78,10 @@ class FormulaInstance(Instance):
         return {}
 
     def curvature(self) -> float:
-        return 1 / (float(np.square(self.start() - self.optimum().x).sum()))
+        return self.formula.steepest(0) / self.length_scale()
+
+    def length_scale(self) -> float:
+        return self.formula.extent() / 5
 
     def optimum(self) -> Optimum:
         return self.formula.solution()
@@ -80,7 +90,7 @@ class FormulaInstance(Instance):
         return self.formula.steepest(float(np.linalg.norm(centre)) + radius)
 
     def sampled_subgradient_bound(self, centre: Array, radius: float) -> float:
-        return self.space.size if isinstance(self.formula, L1Norm) else self.subgradient_bound(centre, radius)
+        return self.formula.sampled_steepest(float(np.linalg.norm(centre)) + radius)
 
     def constraint_noise(self, centre: Array, radius: float) -> float:
         return self.formula.sigma()
@@ -161,6 +171,12 @@ class L1Norm(Formula):
     def steepest(self, reach: float) -> float:
         return math.sqrt(self.size)
 
+    def sampled_steepest(self, reach: float) -> float:
+        return self.size
+
+    def extent(self) -> float:
+        return math.sqrt(self.size)
+
 
 @dataclass(frozen=True, kw_only=True)
 class WorstCase(Formula):
@@ -213,3 +229,6 @@ class WorstCase(Formula):
     def steepest(self, reach: float) -> float:
         c, mu = self._constants()
         return c + mu * max(reach, self.radius / 4)
+
+    def extent(self) -> float:
+        return self.radius

@@ -10,7 +10,7 @@ import numpy as np
 from fedsim.core.arrays import Array
 from fedsim.core.space import Space
 from fedsim.data.dataset import Dataset
-from fedsim.problems import reference
+from fedsim.problems import reference, spectra
 from fedsim.problems.base import Instance, Optimum, Smoothness
 from fedsim.problems.linear import LinearProblem
 from fedsim.problems.linear_oracle import LossTerm
@@ -63,6 +63,17 @@ class LinearInstance(Instance):
 
     def curvature(self) -> float:
         return float(self._bent(max(term.norm for term in self.terms.values())))
+
+    @cached_property
+    def _length_scale(self) -> float:
+        # Moving along the rows' mean shifts all predictions alike, so it is their spread that sets the scale.
+        spread = max(spectra.largest_variance(term.features) for term in self.terms.values())
+        typical = max(float(np.mean(term.row_norms**2)) for term in self.terms.values())
+        size = float(np.sqrt(np.mean(self.objective.targets**2))) if self.loss.targets == "numbers" else 1.0
+        return (size or 1.0) / math.sqrt(self._bent(spread) if spread > 1e-12 * typical else self.curvature())
+
+    def length_scale(self) -> float:
+        return self._length_scale
 
     def strong_convexity(self) -> float:
         own = self.objective.floor if self.convex and isinstance(self.loss, SquaredLoss) else 0.0

@@ -45,6 +45,19 @@ def largest_eigenvalue(rows: Any) -> float:
     return float(eigsh(operator, 1, v0=start, tol=1e-6, return_eigenvectors=False)[0]) if start.any() else 0.0
 
 
+def largest_variance(rows: Any) -> float:
+    """The top eigenvalue of the rows' covariance, to within a few per cent, by the power method."""
+    v, variance = np.random.default_rng(0).normal(size=rows.shape[1]), 0.0
+    for _ in range(30):
+        z = rows @ (v / (np.linalg.norm(v) or 1))
+        z -= z.mean()
+        previous, variance = variance, float(z @ z) / z.size
+        if variance <= 1.005 * previous:
+            break
+        v = rows.T @ z
+    return variance
+
+
 def smallest_eigenvalue(rows: Any) -> float:
     """That of AᵀA, or 0 if it is lost in rounding or would take over ten seconds to find."""
     count, size = rows.shape
