@@ -133,6 +133,21 @@ def report(
     print(f"Tables: {page.with_name(TABLES)}\nReport: {page}")
 
 
+@app.command()
+def render(
+    folder: Annotated[Path, typer.Argument(help="A result folder.")],
+    label: Annotated[str | None, typer.Argument(help="The run. [default: the first]")] = None,
+    out: Annotated[Path | None, typer.Option(help="A .gif or .mp4 file. [default: the run's policy.gif]")] = None,
+    worker: Annotated[int, typer.Option(help="Whose robot to use.")] = 0,
+    seed: Annotated[int, typer.Option(help="The episode's seed.")] = 0,
+) -> None:
+    """Film one episode of a trained policy."""
+    from fedsim.study.playback import render
+
+    path, episode_return, cost = render(folder, label, out, worker, seed)
+    print(f"Return {episode_return:.1f} at a cost of {cost:g}: {path}")
+
+
 @app.command("list")
 def list_names() -> None:
     """List the methods, compressors, problems, data sets and bundled studies."""
