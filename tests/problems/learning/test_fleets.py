@@ -14,7 +14,14 @@ from tests.support import BREAST_CANCER, run
 
 LEARNING = {"workers": 4, "rounds": 1600, "evaluate_every": 1600, "uplink": "top_k(ratio=0.1)", "step": 0.01}
 TINY = {"workers": 3, "rounds": 9, "evaluate_every": 9, "problem": {**SHORT, "name": "cartpole"}}
-OTHERS = ["cgd", "ef21", "econtrol", "marina", "fedavg", "proxskip"]
+OTHERS = {
+    "cgd": {},
+    "ef21": {},
+    "econtrol": {},
+    "marina": {"p": 0.5},
+    "fedavg": {"optimizer": "sgd"},
+    "proxskip": {"p": 0.5},
+}
 
 
 @pytest.fixture(scope="module")
@@ -24,11 +31,9 @@ def results(tmp_path_factory):
         {**carts, "method": "safe_ef"},
         {**carts, "method": "ef14", "ignore_constraint": True},
         {**TINY, "label": "counted", "method": "safe_ef"},
-        *({**TINY, "method": method, "ignore_constraint": True} for method in OTHERS),
+        *({**TINY, **own, "method": method, "ignore_constraint": True} for method, own in OTHERS.items()),
         {"label": "convex", "method": "gd", "rounds": 1, "problem": BREAST_CANCER},
     ]
-    for each in runs:
-        each.update({"p": 0.5} if each["method"] in ("marina", "proxskip") else {})
     return run({"run": runs}, tmp_path_factory.mktemp("fleets"))
 
 
