@@ -73,4 +73,5 @@ class Adaptive(Optimizer):
         return _direction(gradient, memory["sums"], memory["scalars"], self.drift, steps)
 
     def auto_step(self, plain_step: Callable[[], float], facts: Facts) -> float:
-        return 0.7 * facts.length_scale
+        # A start far from the origin is likely as far from the optimum, unless it is a network's.
+        return 0.7 * facts.length_scale + (0.2 * float(np.linalg.norm(facts.x0)) if facts.convex else 0)

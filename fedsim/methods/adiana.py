@@ -102,9 +102,9 @@ class ADIANA(Method):
         return step
 
     def auto_step(self, facts: Facts) -> float:
-        # The theorem's constant 64 costs a factor of ten in rounds, and the method stays stable without it.
+        # The theorem's step less its factor 64.
         noise = self.uplink.omega_mean * (2 * self.p * (self.uplink.omega + 1) + 1) ** 2
-        return self.downlink.delta**2 / (max(2, noise) * (facts.L_max + facts.L_batch))
+        return self.downlink.delta / (max(2, noise) * (facts.L_max + facts.L_batch))
 
     def theory_theta1(self, facts: Facts) -> float:
         return min(0.25, math.sqrt(self.step * self.mu / self.p))

@@ -138,7 +138,14 @@ class Descent(Method):
         step = self.practical_step(facts)
         if not self.downlink.exact:
             step = min(step, self.downlink.delta / facts.L)
-        return step / (1 + facts.L_batch / (facts.L * self.participants(facts.n)))
+        return step / self.batch_penalty(facts)
+
+    def batch_penalty(self, facts: Facts) -> float:
+        """How much less smooth minibatches are: in the mean over the workers, and to each one's compressor."""
+        if not facts.batch:
+            return 1.0
+        in_mean = facts.L_batch / (facts.L * self.participants(facts.n))
+        return 1 + max(in_mean, 0 if getattr(self, "uplink", self.dense).exact else facts.L_batch / facts.L_max)
 
     def auto_optimizer(self, facts: Facts) -> str:
         adapts = "auto" in str(facts.given["step"]) and (self.handles_constraint or not facts.smooth)

@@ -69,7 +69,7 @@ class GDCI(Descent):
     def plain_step(self, facts: Facts) -> float:
         # The model moves by ηγ times the gradient.
         step = min(self.largest_step(facts), self.downlink.delta / (self.eta * facts.L))
-        return step / (1 + facts.L_batch / (facts.L * facts.n))
+        return step / self.batch_penalty(facts)
 
     def auto_optimizer(self, facts: Facts) -> str:
         return "sgd"

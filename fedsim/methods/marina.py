@@ -17,14 +17,26 @@ from fedsim.problems.facts import Facts
 
 @dataclass
 class EstimatesAndGradients(Estimates):
-    previous: PerWorker
-    """Each worker's gradient at the x of the round before."""
+    latest: PerWorker
+    """Each worker's gradient at x."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class GradientChanges(Tracking):
     uplink: Unbiased = FLOAT32
     initial_shift: InitialShift = "gradient"
+    same_sample: bool = AUTO
+    """Whether to take the old gradient again, on this round's minibatch. Otherwise the change is mostly noise."""
+
+    def auto_same_sample(self, facts: Facts) -> bool:
+        return bool(facts.batch)
+
+    def move(self, s: EstimatesAndGradients, local: Oracle, server: ServerLink) -> tuple[Array, Array]:
+        """Follow the server's step. Returns the gradients before and after it."""
+        old = local.grad_f(s.x) if self.same_sample else s.latest
+        self.follow(s, server)
+        s.latest = local.grad_f(s.x)
+        return old, s.latest
 
     def worker_start(self, x0: Array, local: Oracle, server: ServerLink) -> EstimatesAndGradients:
         g = self.send_first_shifts(x0, local, server)
@@ -41,13 +53,11 @@ class MARINA(GradientChanges):
     p: Fraction = AUTO
 
     def worker_round(self, s: EstimatesAndGradients, local: Oracle, server: ServerLink) -> None:
-        self.follow(s, server)
-        gradient = local.grad_f(s.x)
+        old, new = self.move(s, local, server)
         if server.coin(self.p):
-            server.send_adding(gradient - s.g, self.dense, s.g)
+            server.send_adding(new - s.g, self.dense, s.g)
         else:
-            server.send_adding(gradient - s.previous, self.uplink, s.g)
-        s.previous = gradient
+            server.send_adding(new - old, self.uplink, s.g)
 
     def server_round(self, s: MeanEstimate, workers: WorkerLinks) -> None:
         self.descend(s, s.g, workers)
@@ -79,10 +89,8 @@ class DASHA(GradientChanges):
     a: Fraction = AUTO
 
     def worker_round(self, s: EstimatesAndGradients, local: Oracle, server: ServerLink) -> None:
-        self.follow(s, server)
-        gradient = local.grad_f(s.x)
-        server.send_adding(gradient - s.previous - self.a * (s.g - s.previous), self.uplink, s.g)
-        s.previous = gradient
+        old, new = self.move(s, local, server)
+        server.send_adding(new - old - self.a * (s.g - old), self.uplink, s.g)
 
     def theory_a(self, facts: Facts) -> float:
         return 1 / (2 * self.uplink.omega + 1)

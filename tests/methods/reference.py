@@ -1,0 +1,78 @@
+"""Problems in plain NumPy, to hold the methods against. Only the random draws come from fedsim."""
+
+import numpy as np
+
+from fedsim.core.randomness import SHARED, Draws, Purpose, sample_without_replacement
+from fedsim.runtime.preparation import Preparer
+from fedsim.study.files import read_study
+from fedsim.study.runs import expand_runs
+from tests.support import sparse_classes
+
+
+class Logistic:
+    """Logistic regression on shards sorted by label, so that the workers disagree as much as they can."""
+
+    def __init__(self, folder, n=5, l2=0.1, rows=60, d=12):
+        path = folder / "classes.libsvm"
+        self.a, self.y = sparse_classes(path, rows, d)
+        self.n, self.d, self.l2 = n, d, l2
+        self.shards = np.array_split(np.argsort(self.y, kind="stable"), n)
+        self.study = {"name": "logistic", "data": str(path), "l2": l2, "partition": "by_label"}
+        self.L = np.linalg.norm(self.a, 2) ** 2 / (4 * rows) + l2
+        self.L_i = np.array([n * np.linalg.norm(self.a[shard], 2) ** 2 / (4 * rows) + l2 for shard in self.shards])
+
+    def _sums(self, x, weights):
+        """Each worker's Σ weight·loss and its gradient, at one point or at a point each."""
+        values, gradients = np.zeros(self.n), np.zeros((self.n, self.d))
+        for i, (rows, point) in enumerate(zip(self.shards, np.broadcast_to(x, gradients.shape), strict=True)):
+            margins = self.y[rows] * (self.a[rows] @ point)
+            values[i] = weights[rows] @ np.logaddexp(0, -margins)
+            gradients[i] = -(weights[rows] * self.y[rows] / (1 + np.exp(margins))) @ self.a[rows]
+        return values, gradients
+
+    def gradients(self, x):
+        return self._sums(x, np.full(self.y.size, self.n / self.y.size))[1] + self.l2 * x
+
+    def of_class(self, x, label):
+        return self._sums(x, self.n * (self.y == label) / np.sum(self.y == label))
+
+    def optimum(self):
+        x = np.zeros(self.d)
+        for _ in range(2000):
+            x -= self.gradients(x).mean(axis=0) / self.L
+        return x
+
+
+def top(vectors, k):
+    """Top-k of a vector or of each row, ties to the lowest index."""
+    ranks = np.argsort(np.argsort(-np.abs(vectors), axis=-1, kind="stable"), axis=-1)
+    return np.where(ranks < k, vectors, 0)
+
+
+class Chance:
+    """The draws of a run with this seed. Exchanges and tosses are counted from 1 in each round."""
+
+    def __init__(self, seed, n):
+        self.seed, self.n, self.workers = seed, n, np.arange(n)
+
+    def rand(self, rows, k, round, exchange=1, derived=False):
+        draws = Draws(self.seed, Purpose.UPLINK, round, exchange, self.workers)
+        chosen = sample_without_replacement((draws.child(6) if derived else draws).keys(), rows.shape[1], k)
+        kept = np.zeros(rows.shape)
+        np.put_along_axis(kept, chosen.astype(int), rows.shape[1] / k, axis=1)
+        return kept * rows
+
+    def coins(self, p, round):
+        return Draws(self.seed, Purpose.COIN, round, 1, self.workers).uniform(1)[:, 0] < p
+
+    def coin(self, p, round):
+        return Draws(self.seed, Purpose.COIN, round, 1, np.array([SHARED])).uniform(1)[0, 0] < p
+
+    def present(self, count, round):
+        keys = Draws(self.seed, Purpose.COIN, round, 1, np.array([SHARED])).keys()
+        return np.isin(self.workers, sample_without_replacement(keys, self.n, count)[0])
+
+
+def plan(**study):
+    """The last run of a study as decided before round 0. It starts no ranks."""
+    return Preparer().plan(expand_runs(read_study(study))[-1])
