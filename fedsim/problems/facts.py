@@ -94,8 +94,7 @@ class Facts:
     @property
     def length_scale(self) -> float:
         """A distance in x over which the loss changes markedly."""
-        scale = getattr(self.instance, "length_scale", lambda: self.curvature**-0.5)()
-        return self._use("length_scale", _needed(scale, "the problem's scale"))
+        return self._use("length_scale", _needed(self.instance.length_scale(), "the problem's scale"))
 
     @property
     def strongly_convex(self) -> bool:

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from fedsim.compressors.codec import Codec
 from fedsim.core.randomness import SHARED, Draws, Purpose, sample_without_replacement
+from fedsim.core.space import Space
 from fedsim.runtime.preparation import Preparer
 from fedsim.study.files import read_study
 from fedsim.study.runs import expand_runs
@@ -57,10 +59,9 @@ class Chance:
 
     def rand(self, rows, k, round, exchange=1, derived=False):
         draws = Draws(self.seed, Purpose.UPLINK, round, exchange, self.workers)
-        chosen = sample_without_replacement((draws.child(6) if derived else draws).keys(), rows.shape[1], k)
-        kept = np.zeros(rows.shape)
-        np.put_along_axis(kept, chosen.astype(int), rows.shape[1] / k, axis=1)
-        return kept * rows
+        form = Codec(f"rand_k(k={k})", Space(rows.shape[1], workers=self.n)).forms[0]
+        kept = form.encode(np.ones(rows.shape), draws.child(6) if derived else draws)[1].dense(rows.shape[1]) != 0
+        return kept * rows * (rows.shape[1] / k)
 
     def coins(self, p, round):
         return Draws(self.seed, Purpose.COIN, round, 1, self.workers).uniform(1)[:, 0] < p
