@@ -1,7 +1,6 @@
 """A stored run's model at work: a fleet's policy on film or on trial, and a PyTorch module with its weights."""
 
 import os
-import sys
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -96,8 +95,6 @@ def render(
 
     By default the run is the folder's first, and the file is policy.gif in the run's folder.
     """
-    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
-        os.environ.setdefault("MUJOCO_GL", "osmesa")
     run, problem, policy = _policy(folder, label)
     path = run.folder / "policy.gif" if file is None else Path(file)
     if (suffix := path.suffix.lower()) not in _WRITERS:

@@ -13,6 +13,7 @@ from mujoco.rollout import Rollout
 
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.state import PerWorker
+from fedsim.problems.learning.humanoid_camera import Camera
 from fedsim.problems.learning.robots import Robots, Step, jitter
 
 STEP_SECONDS = 0.015
@@ -109,19 +110,14 @@ class Humanoids(Robots):
         return Step(signals, fallen)
 
     @cached_property
-    def _renderer(self) -> Any:
-        return mujoco.Renderer(self.model, 360, 640)
+    def _camera(self) -> Camera:
+        return Camera(self.model)
 
     def picture(self) -> Array:
         mujoco.mj_setState(self.model, self._data, self.state.physics[0, 0], mujoco.mjtState.mjSTATE_FULLPHYSICS)
         mujoco.mj_forward(self.model, self._data)
-        camera = mujoco.MjvCamera()
-        camera.lookat[:] = *self._data.qpos[:2], 0.8
-        camera.distance, camera.azimuth, camera.elevation = 3.2, 105, -10
-        self._data.light_xpos[:, :2] = self._data.qpos[:2]
-        self._renderer.update_scene(self._data, camera)
-        return np.asarray(self._renderer.render())
+        return self._camera.shoot(self._data)
 
     def close(self) -> None:
-        if renderer := vars(self).pop("_renderer", None):
-            renderer.close()
+        if camera := vars(self).pop("_camera", None):
+            camera.close()

@@ -1,7 +1,12 @@
 """Neural problems for the invariants, as runs. Rollouts end mid-episode, and a resume falls within an epoch."""
 
+from importlib.util import find_spec
+
 from tests.support import ROOT
 
+_LIBRARIES = {"humanoid": "mujoco", "gymnasium": "gymnasium", "torch": "torch"}
+UNAVAILABLE = {name for name, library in _LIBRARIES.items() if not find_spec(library)}
+"""The problems whose extra is not installed."""
 EXAMPLES = ROOT / "docs" / "examples"
 SHORT = {"robots": 2, "unroll": 10, "epochs": 1, "minibatches": 4, "episodes": 2, "width": 8, "horizon": 24}
 CONVNET = {"name": "torch", "module": f"{EXAMPLES}/convnet.py:network", "data": f"{EXAMPLES}/convnet.py:test"}
@@ -19,4 +24,4 @@ def runs(folder):
         {**rows, "name": "neural_neyman_pearson", "budget": 0.6, "partition": "by_label", "constraint_batch": 7},
         {**CONVNET, **eights, "device": "cpu", "batch": 4, "share_buffers_every": 4},
     ]
-    return [{"problem": problem, "evaluate_every": 6} for problem in problems]
+    return [{"problem": problem, "evaluate_every": 6} for problem in problems if problem["name"] not in UNAVAILABLE]

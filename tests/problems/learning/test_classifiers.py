@@ -24,6 +24,10 @@ def frozen():
     module[0].requires_grad_(False)
     return module
 
+def convolutional():
+    layers = [nn.Conv2d(1, 32, 3, bias=False), nn.BatchNorm2d(32), nn.Tanh(), nn.Conv2d(32, 32, 3), nn.Tanh()]
+    return nn.Sequential(nn.Unflatten(1, (1, 8, 8)), *layers, nn.Flatten(), nn.Linear(512, 10))
+
 def lazy():
     return nn.LazyLinear(2)
 
@@ -80,6 +84,16 @@ def test_the_workers_descend_the_pooled_loss(results, label):
     assert results[label].x.dtype == np.float32
     np.testing.assert_allclose(results[label].x, x, atol=2e-6)
     assert results[label].history.objective.iloc[-1] == pytest.approx(float(loss(x)), rel=1e-5)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_cuda_agrees_with_the_cpu(modules, tmp_path):
+    problem = {"name": "torch", "module": f"{modules}:convolutional", "data": "digits", "device": ["cpu", "cuda"]}
+    cpu, cuda = run({**PLAIN, "workers": 4, "problem": problem}, tmp_path, ranks=3).values()
+    assert not np.array_equal(cuda.x, cpu.x)
+    np.testing.assert_allclose(cuda.x, cpu.x, atol=2e-6)
+    np.testing.assert_allclose(cuda.history.objective, cpu.history.objective, rtol=1e-5)
+    assert cuda.history.uplink_bytes.equals(cpu.history.uplink_bytes)
 
 
 def test_frozen_parameters_are_not_sent(results):

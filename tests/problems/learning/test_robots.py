@@ -1,5 +1,8 @@
 """The robots' physics, against mechanics and Gymnasium."""
 
+from contextlib import closing
+from ctypes.util import find_library
+
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
@@ -85,6 +88,19 @@ def test_the_humanoid_moves_as_gymnasiums_does():
     assert fallen
     assert touches
     assert 0 < np.mean(costs) < 1
+
+
+@pytest.mark.skipif(not find_library("OSMesa"), reason="OSMesa is not installed")
+def test_the_humanoid_is_drawn_without_a_display(monkeypatch):
+    pytest.importorskip("mujoco")
+    monkeypatch.delenv("DISPLAY", raising=False)
+    with closing(Humanoid().build(np.array([0]), 1, pictured=True)) as robots:
+        robots.reset(ONE, np.array([0]))
+        robots.state.physics[..., 1] = 60
+        picture = robots.picture().astype(int)
+    rows, columns = np.nonzero(picture[..., 0] > picture[..., 2] + 40)
+    assert rows.size > 1000
+    assert 250 < columns.min() < columns.max() < 390
 
 
 ENVIRONMENTS = """
