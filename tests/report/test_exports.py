@@ -1,0 +1,107 @@
+"""Tables, figures and the terminal, above all with labels that look like code."""
+
+import csv
+import math
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import fedsim
+from fedsim.report.progress import progress_display
+from fedsim.report.table_files import latex_text
+from fedsim.report.terminal import print_summary
+from fedsim.results import writing
+from tests.report.folders import AWKWARD_LABELS, add_run
+
+GAPS = [1, 1e-2, 1e-4]
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("outer") / "results"
+    problem = {"name": "ridge", "data": "../<b>a%b.csv"}
+    records = [add_run(folder, label, GAPS, up=1 + up, problem=problem) for up, label in enumerate(AWKWARD_LABELS)]
+    writing.write_summary(folder, records)
+    fedsim.write_report(folder, figures=["gap-vs-total", "kinds"], formats=["pdf", "png", "svg"])
+    return folder
+
+
+def test_no_cell_is_a_formula_and_labels_load_as_given(awkward):
+    for path in [awkward / "summary.csv", *(awkward / "tables").glob("*.csv")]:
+        with path.open(encoding="utf-8") as file:
+            assert not [cell for row in csv.reader(file) for cell in row if cell.startswith(("=", "+", "-", "@"))]
+    results = fedsim.load(awkward)
+    assert list(results) == results.summary.label.tolist() == AWKWARD_LABELS
+    assert "<img" not in results._repr_html_()
+
+
+def test_histories_load_bit_for_bit(tmp_path):
+    rng = np.random.default_rng(0)
+    gaps = (rng.random(2000) * 10.0 ** rng.integers(-300, 300, 2000)).tolist()
+    add_run(tmp_path, "a", gaps)
+    assert fedsim.load(tmp_path)["a"].history.gap.tolist() == gaps
+
+
+def test_figures_hold_the_labels_as_text_and_stay_in_their_folder(awkward):
+    assert list(awkward.parent.iterdir()) == [awkward]
+    (figures,) = (awkward / "figures").iterdir()
+    for name in ("gap-vs-total", "kinds"):
+        assert (figures / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+        assert (figures / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+        assert set(AWKWARD_LABELS) <= set(ElementTree.parse(figures / f"{name}.svg").getroot().itertext())
+
+
+@pytest.mark.parametrize("gaps", [[0.0], [0.0, 0.0], [1, math.nan], [math.inf], [1e-320, 1e300], [1, -1e-17]])
+def test_degenerate_histories_are_drawn(tmp_path, gaps):
+    status = "reached" if math.isfinite(gaps[-1]) else "diverged"
+    add_run(tmp_path, "a", gaps, status=status, columns={"constraint": gaps})
+    fedsim.write_report(tmp_path, figures=["gap-vs-total", "constraint-vs-total"], formats="svg")
+    drawings = [path.read_text("utf-8") for path in tmp_path.glob("figures/*/*.svg")]
+    assert len(drawings) == 2
+    assert not any("NaN" in drawing for drawing in drawings)
+
+
+def test_latex_escapes():
+    assert latex_text(r"50% & $x_1^2$ #{\input} ~") == (
+        r"50\% \& \$x\_1\textasciicircum{}2\$ \#\{\textbackslash{}input\} \textasciitilde{}"
+    )
+    assert latex_text("[δ≤λ]\n\na--b") == r"{[}$\delta$$\le$$\lambda$] a-{}-{}b"
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_tables_compile(awkward, tmp_path):
+    inputs = "".join(f"\\input{{{path}}}\\par\n" for path in (awkward / "tables").glob("*.tex"))
+    paper = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{inputs}\end{{document}}"
+    (tmp_path / "paper.tex").write_text(paper)
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120, check=False)
+    assert done.returncode == 0, done.stdout
+
+
+def test_the_closing_table(awkward, capsys):
+    print_summary(awkward)
+    shown = capsys.readouterr().out
+    places = [shown.index(f"  {label}  ") for label in AWKWARD_LABELS]
+    assert places == sorted(places)
+    assert shown.endswith(f"Report: {awkward / 'report.html'}\n")
+
+
+def test_a_stream_of_runs_is_tallied(capsys):
+    with progress_display() as listen:
+        listen({"event": "planned", "runs": 200, "kept": 0})
+        for run in range(200):
+            listen({"event": "progress", "label": f"run {run}", "round": 0, "rounds": 5})
+            listen(
+                {"event": "ended", "label": f"run {run}", "status": "reached" if run % 4 else "diverged", "round": 5}
+            )
+    lines = capsys.readouterr().err.splitlines()
+    assert (len(lines), lines[-1]) == (10, "200 of 200 runs: 150 reached, 50 diverged")
+
+
+def test_a_label_cannot_style_or_steer_the_terminal(capsys):
+    with progress_display() as listen:
+        listen({"event": "ended", "label": "[red]:smile:\x1b[2J", "status": "reached", "round": 1200})
+    assert capsys.readouterr().err == "[red]:smile:\\x1b[2J: reached after 1,200 rounds\n"
