@@ -36,7 +36,7 @@ def _decades(least: float, most: float, ticks: int) -> list[float]:
 def vertical(values: Array, log: bool, labels: Spec = NUMBERS) -> Spec:
     """A scale and an axis that cover `values`. The range is fixed, so that a diverged run leaves it."""
     if log and (positive := values[values > 0]).size:
-        least, most = float(positive.min()), float(positive.max())
+        least, most = np.clip([positive.min(), positive.max()], 1e-280, 1e280).tolist()
         margin = max(1.1, 10 ** ((math.log10(most) - math.log10(least)) * 0.03))
         least, most = least / margin, most * margin
         axis = {**labels, "tickCount": 6}
@@ -56,7 +56,7 @@ def vertical(values: Array, log: bool, labels: Spec = NUMBERS) -> Spec:
 
 def around_zero(values: Array, endings: Array) -> Spec:
     """For a constraint, whose sign matters when it is a thousandth of its start: logarithmic on both sides of 0."""
-    largest = float(np.abs(values).max(initial=0))
+    largest = float(np.abs(values := values.clip(-1e280, 1e280)).max(initial=0))
     ending = max(float(np.median(np.abs(endings))) if endings.size else largest, largest * 1e-4)
     if largest <= _WIDE * ending:
         return vertical(values, log=False)

@@ -2,23 +2,23 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table as Grid
 
+from fedsim.report.comparisons import answer, read_comparisons
+from fedsim.report.options import Options
 from fedsim.report.progress import printable
+from fedsim.report.tables import Table, ranking_table
+from fedsim.report.writing import FIGURES
 from fedsim.results import layout
-
-if TYPE_CHECKING:
-    from fedsim.report.tables import Table
 
 _MOST_ROWS, _MOST_TABLES, _MOST_LINES = 12, 4, 16
 _LEFT_TO_THE_PAGE = ("total_bytes_range", "uplink_saving")
 _DROPPED_IF_NARROW = ("seeds", "downlink_bytes", "uplink_bytes", "rounds")
 
 
-def _grid(table: "Table", width: int) -> Grid:
+def _grid(table: Table, width: int) -> Grid:
     rows = [[printable(cell) for cell in row] for row in table.cells()[:_MOST_ROWS]]
     cells = {column: [row[place] for row in rows] for place, column in enumerate(table.columns)}
     cells = {column: values for column, values in cells.items() if column.key not in _LEFT_TO_THE_PAGE}
@@ -36,12 +36,6 @@ def _grid(table: "Table", width: int) -> Grid:
 
 def print_summary(folder: Path, downlink_weight: float = 1.0) -> None:
     """The rankings, and where the report is."""
-    # Here, since under mpiexec every rank imports this module, and only one needs pandas.
-    from fedsim.report.comparisons import answer, read_comparisons
-    from fedsim.report.options import Options
-    from fedsim.report.tables import ranking_table
-    from fedsim.report.writing import FIGURES
-
     options = Options(downlink_weight)
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:

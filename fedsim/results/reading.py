@@ -57,7 +57,8 @@ class Results(Mapping[str, Run]):
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each run. Labels come back as they were given, even "NA", "007" or "=1+1"."""
-        table = _table(self.folder / layout.SUMMARY, converters={"label": str})
+        path = self.folder / layout.SUMMARY
+        table = _table(path).assign(label=_table(path, usecols=["label"], dtype=str, na_filter=False)["label"])
         text = table.select_dtypes(exclude=["number", "bool"]).columns
         return table.assign(**{column: table[column].map(from_cell) for column in text})
 

@@ -9,6 +9,7 @@ import numpy as np
 from fedsim.compressors.base import Compressor
 from fedsim.compressors.form import Form, Role
 from fedsim.core.arrays import Array
+from fedsim.core.errors import InputError
 from fedsim.core.randomness import Draws, Purpose
 from fedsim.core.space import Space
 
@@ -69,9 +70,12 @@ def _faults(form: Form, x: Array) -> Iterator[str]:
 
 def compressor_faults(description: Any, size: int) -> list[str]:
     """What is wrong on vectors of `size` entries, each fault with the first vector that showed it. Needs no MPI."""
-    form = Form(Compressor.create(description), Space(size), Role.ANY)
+    form = Form(compressor := Compressor.create(description), Space(size), Role.ANY)
     if math.isnan(form.omega) and math.isnan(form.delta):
-        return ["it declares neither `omega` nor `delta`"]
+        try:
+            form = Form(compressor, form.space, Role.CONTRACTIVE)
+        except InputError as error:
+            return [str(error)]
     found: dict[str, str] = {}
     with np.errstate(all="ignore"):
         for name, x in _vectors(size).items():
