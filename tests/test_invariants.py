@@ -1,7 +1,5 @@
 """Every registered method, compressor and problem: the same iterates and bytes at any layout and across a resume."""
 
-from importlib.util import find_spec
-
 from fedsim.compressors.base import Compressor
 from fedsim.methods.base import Method
 from fedsim.problems.base import Problem
@@ -37,11 +35,8 @@ def test_compressors():
 
 def test_problems(tmp_path):
     listed = [*convex.runs(tmp_path), *neural.runs(tmp_path)]
-    unlisted = Problem.names.keys() - {run["problem"]["name"] for run in listed}
+    unlisted = Problem.names.keys() - {run["problem"]["name"] for run in listed} - neural.UNAVAILABLE
     runs = [*listed, *({"problem": {"name": name}} for name in sorted(unlisted))]
-    if not find_spec("torch"):
-        # tests/run leaves PyTorch out, since its default build is several gigabytes. CI installs it.
-        runs = [run for run in runs if run["problem"]["name"] != "torch"]
     assert_conform(runs, method="safe_ef", uplink="top_k(ratio=0.5)", step=0.01)
 
 
