@@ -43,7 +43,7 @@ class Form:
             raise InputError(f"a vector of {space.size} entries is past the limit of {MAX_SIZE}")
         with located(str(compressor)):
             compressor.check(space)
-        omega, delta = compressor.omega(space), compressor.delta(space)
+        omega, delta, contraction = compressor.omega(space), compressor.delta(space), compressor.contraction(space)
         if role is Role.EXACT and not compressor.exact:
             raise InputError(f"this message is sent uncompressed, so use float32 or float64, not {compressor}")
         if role is Role.UNBIASED and omega is None:
@@ -53,7 +53,7 @@ class Form:
             )
         self.divisor = 1.0
         if role is Role.CONTRACTIVE:
-            self.divisor, delta = compressor.contraction(space)
+            self.divisor, delta = contraction
         self.compressor = compressor.as_message()
         self.space = space
         self.omega = _or_nan(omega if self.divisor == 1 else None)

@@ -68,11 +68,10 @@ class BFloat16(Float16):
 
     def narrowed(self, rows: Array, inverses: Array) -> Array:
         bits = np.multiply(rows, inverses, out=np.empty(rows.shape, "<f4"), casting="same_kind").view("<u4")
-        odd = bits.view("<u2")[:, 1::2] & 1
+        upper = bits.view("<u2")[:, 1::2]
+        bits += upper & 1  # ties to even
         bits += 0x7FFF
-        bits += odd  # ties to even
-        odd[:] = bits.view("<u2")[:, 1::2]
-        return odd  # type: ignore[no-any-return]
+        return upper.copy()
 
     def widened(self, halves: Array) -> Array:
         return np.left_shift(halves, 16, dtype="<u4").view("<f4")

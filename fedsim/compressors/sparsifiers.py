@@ -25,11 +25,13 @@ _space = cache(Space)
 class Sparsifier(Compressor):
     values: Compressor = Float32()  # noqa: RUF009
 
+    def __post_init__(self) -> None:
+        if self.values.sparse:
+            raise InputError(f"values: use a dense compressor, such as float32, sign or natural, not {self.values}")
+
     def check(self, space: Space) -> None:
         with located("values"):
             self.values.check(self.kept(space))
-            if self.values.sparse:
-                raise InputError(f"use a dense compressor, such as float32, sign or natural, not {self.values}")
 
     @property
     def sparse(self) -> bool:
@@ -58,9 +60,12 @@ class Counted(Sparsifier):
     k: Count | None = None
     ratio: Fraction | None = None
 
-    def check(self, space: Space) -> None:
+    def __post_init__(self) -> None:
         if (self.k is None) == (self.ratio is None):
             raise InputError("give either k or ratio, as in (k=30) or (ratio=0.1)")
+        super().__post_init__()
+
+    def check(self, space: Space) -> None:
         if self.entries(space) > space.size:
             raise InputError(f"k = {self.k} is more than the dimension, {space.size}")
         super().check(space)
@@ -99,6 +104,7 @@ class TopK(Counted):
         kept = self.kept(space)
         indices, values = largest(rows, kept.size)
         entries = self.values.write(values, out, kept, draws, memory)
+        del values  # a large message's peak of memory is here
         write_indices(out, indices, space.size)
         entries.indices = indices
         return entries
@@ -132,10 +138,14 @@ class Drawn(Sparsifier):
         return None if omega is None else self.mask_omega_mean(space) + self.spread(space) * omega
 
     def delta(self, space: Space) -> float | None:
+        delta = self.values.delta(self.kept(space))
+        return None if delta is None or self.omega(space) is not None else delta / self.spread(space)
+
+    def contraction(self, space: Space) -> Contraction:
         if self.omega(space) is not None:
-            return None
+            return super().contraction(space)
         divisor, delta = self.values.contraction(self.kept(space))
-        return delta / self.spread(space) if divisor == 1 else None
+        return Contraction(divisor, delta / self.spread(space))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,17 @@ import numpy as np
 from fedsim.core.arrays import Array
 from fedsim.core.errors import PayloadError
 from fedsim.core.jit import kernel
-from fedsim.wire.bits import bit_length, borrowing, high_product, peek_bits, put_bits, reversed_32, trailing_zeros
+from fedsim.wire.bits import (
+    bit_length,
+    borrowing,
+    high_product,
+    load,
+    peek_bits,
+    put_bits,
+    reversed_32,
+    store,
+    trailing_zeros,
+)
 from fedsim.wire.frames import Reader, Writer
 
 SYMBOL = np.dtype(np.uint16)
@@ -20,8 +30,7 @@ _FULL = np.uint64(2**64 - 1)
 _HALF_WORD = np.uint64(32)
 _NARROW = np.uint64(2**32)
 _LANES = 4
-_TABLE_BITS = 64
-"""More than one line of a histogram can take."""
+_DRAFT_BYTES = 8
 
 
 def symbol_width(levels: int) -> int:
@@ -29,8 +38,8 @@ def symbol_width(levels: int) -> int:
 
 
 def max_symbol_bits(count: int, levels: int) -> int:
-    """The room to leave. A histogram may run past the fixed-width length before it is given up."""
-    return 1 + count * symbol_width(levels) + 2 * _TABLE_BITS
+    """The room to leave. A histogram or a code runs a little past the fixed-width length before it is given up."""
+    return 1 + count * symbol_width(levels) + 8 * (_DRAFT_BYTES + 16)
 
 
 @borrowing
@@ -54,65 +63,66 @@ def _take_number(data: Array, position: int) -> tuple[int, int]:
 
 @borrowing
 def _pooling_pays(counts: Array) -> bool:
-    """Whether to count a level and its negative together: 0.72·χ² estimates the bits that this loses."""
-    balance = -4.0
+    """Whether to count a level and its negative together. It loses about 0.72·χ² bits, and saves 4 a line."""
+    balance = -6.0
     for symbol in range(1, counts.size, 2):
-        both = counts[symbol] + counts[symbol + 1]
-        if both:
-            balance += 0.72 * (counts[symbol] - counts[symbol + 1]) ** 2 / both - 4
+        plus, minus = counts[symbol], counts[symbol + 1]
+        balance += 0.72 * (plus - minus) ** 2 / (plus + minus) - 4 if plus and minus else plus + minus
     return balance < 0
 
 
 @borrowing
 def _put_histogram(data: Array, position: int, limit: int, counts: Array, size: int) -> int:
     """Write the histogram, and turn `counts` into the weights that the receiver will find."""
-    pooled = _pooling_pays(counts)
-    step, width, lines = 1 + pooled, bit_length(_root(size)), 0
-    for symbol in range(1, counts.size, step):
-        counts[symbol] = _root(counts[symbol] + (counts[symbol + 1] if pooled else 0))
-        lines += counts[symbol] > 0
-    zeros = _root(counts[0])
-    counts[0] = step * zeros * zeros
-    position = _put_number(data, put_bits(data, position, 1 | pooled << 1 | zeros << 2, 2 + width), lines)
-    skipped = previous = 0
-    for symbol in range(1, counts.size, step):
-        root = counts[symbol]
-        counts[symbol] = counts[symbol + step - 1] = root * root
-        if root == 0:
-            skipped += 1
-        elif position < limit:
-            position = _put_number(data, position, skipped)
-            if previous:
-                position = _put_number(data, position, 2 * abs(root - previous) - (root < previous))
-            else:
-                position = put_bits(data, position, root, width)
-            skipped, previous = 0, root
+    pooled, width, zeros = _pooling_pays(counts), bit_length(_root(size)), _root(counts[0])
+    position = put_bits(data, position, 1 | pooled << 1 | zeros << 2, 2 + width)
+    counts[0] = (1 + pooled) * zeros * zeros
+    for first in range(1, 3 - pooled):
+        lines = skipped = previous = 0
+        for symbol in range(first, counts.size, 2):
+            counts[symbol] += counts[symbol + 1] if pooled else 0
+            lines += counts[symbol] > 0
+        position = _put_number(data, position, lines)
+        for symbol in range(first, counts.size, 2):
+            root = _root(counts[symbol])
+            counts[symbol] = counts[symbol + pooled] = root * root
+            if root == 0:
+                skipped += 1
+            elif position < limit:
+                position = _put_number(data, position, skipped)
+                if previous:
+                    position = _put_number(data, position, 2 * abs(root - previous) - (root < previous))
+                else:
+                    position = put_bits(data, position, root, width)
+                skipped, previous = 0, root
     return position
 
 
 @borrowing
-def _take_histogram(data: Array, position: int, present: Array, weights: Array, size: int) -> tuple[int, int]:
-    """List the symbols `present` and their `weights`. Returns how many, or 0 for nonsense, and the position after."""
+def _take_histogram(data: Array, position: int, weights: Array, size: int) -> tuple[int, int]:
+    """Fill in `weights`. Returns how many of them matter, or 0 for nonsense, and the position after."""
     width = bit_length(_root(size))
-    step, zeros = 1 + peek_bits(data, position + 1, 1), peek_bits(data, position + 2, width)
-    present[0] = 0
-    weights[0] = total = step * zeros * zeros
-    lines, position = _take_number(data, position + 2 + width)
-    symbol, root, count = 1, 0, min(zeros, 1)
-    for line in range(lines):
-        skipped, position = _take_number(data, position)
-        if line:
-            change, position = _take_number(data, position)
-            root += -((change + 1) >> 1) if change & 1 else change >> 1
-        else:
-            root, position = peek_bits(data, position, width), position + width
-        symbol += step * (skipped + 1)
-        if symbol > weights.size or not 0 < root < 1 << width:
-            return 0, position
-        present[count], present[count + step - 1] = symbol - step, symbol - 1
-        weights[count] = weights[count + step - 1] = root * root
-        count, total = count + step, total + step * root * root
-    return count if total < 2**32 else 0, position
+    pooled, zeros = peek_bits(data, position + 1, 1), peek_bits(data, position + 2, width)
+    for symbol in range(weights.size):
+        weights[symbol] = 0
+    weights[0] = total = (1 + pooled) * zeros * zeros
+    position, used = position + 2 + width, 1
+    for first in range(1, 3 - pooled):
+        lines, position = _take_number(data, position)
+        symbol, root = first - 2, 0
+        for line in range(lines):
+            skipped, position = _take_number(data, position)
+            if line:
+                change, position = _take_number(data, position)
+                root += -((change + 1) >> 1) if change & 1 else change >> 1
+            else:
+                root, position = peek_bits(data, position, width), position + width
+            symbol += 2 * (skipped + 1)
+            if symbol >= weights.size or not 0 < root < 1 << width:
+                return 0, position
+            weights[symbol] = weights[symbol + pooled] = root * root
+            used, total = max(used, symbol + pooled + 1), total + (1 + pooled) * root * root
+    return used if 0 < total < 2**32 else 0, position
 
 
 @borrowing
@@ -134,26 +144,43 @@ def _closing_bits(span: Any) -> Any:
 
 
 @borrowing
-def _encode(symbols: Array, starts: Array, shares: Array, words: Array) -> Any:
-    """Fill `words[1:]` with the code, 32 bits each. Returns its length in bits, or more than they hold."""
-    low, span, carry, filled = np.uint64(0), _FULL, np.uint64(0), 1
+def _put_word(data: Array, at: int, low: Any, carry: Any) -> None:
+    """Store the upper half of `low` at byte `at`, and add `carry` to the words before it."""
+    store(data, at, np.uint32(low >> _HALF_WORD))
+    while True:
+        at -= 4
+        word = np.uint64(load(data, at, np.uint32(0))) + carry
+        store(data, at, np.uint32(word))
+        carry = word >> _HALF_WORD
+        if not carry:
+            return
+
+
+@borrowing
+def _encode(data: Array, position: int, limit: int, starts: Array, shares: Array, symbols: Array) -> int:
+    """Append the range code. Returns the position after it, or `limit` at least if it would pass that."""
+    # Carries need whole words, so the code is drafted a little ahead of its place and then moved there.
+    first = at = (position >> 3) + _DRAFT_BYTES
+    low, span, carry = np.uint64(0), _FULL, np.uint64(0)
     for column in range(symbols.size):
         offset = high_product(span, starts[symbols[column]])
         span = high_product(span, shares[symbols[column]])
         low += offset
         carry += np.uint64(low < offset)
         if span < _NARROW:
-            if filled == words.size - 2:
-                return 32 * words.size
-            words[np.uint64(filled)] = carry << _HALF_WORD | low >> _HALF_WORD
-            low, span, carry, filled = low << _HALF_WORD, span << _HALF_WORD, np.uint64(0), filled + 1
+            if at > (limit >> 3) + _DRAFT_BYTES:
+                return limit
+            _put_word(data, at, low, carry)
+            low, span, carry, at = low << _HALF_WORD, span << _HALF_WORD, np.uint64(0), at + 4
     below = _FULL >> np.uint64(_closing_bits(span))
-    carry += np.uint64(low + below < low)
-    low = (low + below) & ~below
-    words[filled], words[filled + 1] = carry << _HALF_WORD | low >> _HALF_WORD, low & (_NARROW - np.uint64(1))
-    for word in range(filled, 0, -1):
-        words[np.uint64(word - 1)] += words[np.uint64(word)] >> _HALF_WORD
-    return 32 * (filled - 1) + _closing_bits(span)
+    point = (low + below) & ~below
+    _put_word(data, at, point, carry + np.uint64(point < low))
+    store(data, at + 4, np.uint32(point))
+    bits = 8 * (at - first) + _closing_bits(span)
+    for done in range(0, bits, 32):
+        word = reversed_32(load(data, first + (done >> 3), np.uint32(0)))
+        position = put_bits(data, position, word, min(32, bits - done))
+    return position
 
 
 @borrowing
@@ -182,18 +209,14 @@ def _write(data: Array, cursor: Array, symbols: Array, alphabet: int) -> None:
     size, width = symbols.shape[1], bit_length(alphabet - 1)
     lanes, counts = np.empty(alphabet * _LANES, np.int32), np.empty(alphabet, np.int64)
     starts, shares = np.empty(alphabet, np.uint64), np.empty(alphabet, np.uint64)
-    words = np.empty(size * width // 32 + 4, np.uint64)
     for row in range(cursor.size):
         used = counts[: _count(symbols[row], lanes, counts)]
         limit = cursor[row] + 1 + size * width
         position = _put_histogram(data, cursor[row], limit, used, size)
         _fill_shares(used, starts, shares)
-        bits = _encode(symbols[row], starts, shares, words)
-        if position + bits < limit:
-            for done in range(0, bits, 32):
-                word = reversed_32(words[np.uint64(1 + (done >> 5))])
-                position = put_bits(data, position, word, min(32, bits - done))
-        else:
+        if position < limit:
+            position = _encode(data, position, limit, starts, shares, symbols[row])
+        if position >= limit:
             position = put_bits(data, cursor[row], 0, 1)
             for column in range(size):
                 position = put_bits(data, position, symbols[row, column], width)
@@ -230,9 +253,13 @@ def _read(data: Array, spans: Array, symbols: Array, alphabet: int) -> bool:
     for row in range(len(spans)):
         position = spans[row, 0]
         if peek_bits(data, position, 1):
-            count, position = _take_histogram(data, position, present, weights, size)
-            if not count:
+            used, position = _take_histogram(data, position, weights, size)
+            if not used:
                 return False
+            count = 0
+            for symbol in range(used):
+                present[count], weights[count] = symbol, weights[symbol]
+                count += weights[symbol] > 0
             _fill_shares(weights[:count], starts, shares)
             position = _decode(data, position, present[:count], starts, shares, symbols[row])
         else:
