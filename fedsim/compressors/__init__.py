@@ -9,6 +9,7 @@ NAMES = {
     "rand_k": "fedsim.compressors.sparsifiers:RandK",
     "perm_k": "fedsim.compressors.sparsifiers:PermK",
     "sign": "fedsim.compressors.sign:Sign",
+    "ternary": "fedsim.compressors.ternary:Ternary",
     "natural": "fedsim.compressors.quantisers:Natural",
     "qsgd": "fedsim.compressors.quantisers:QSGD",
     "natural_dithering": "fedsim.compressors.quantisers:NaturalDithering",

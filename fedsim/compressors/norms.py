@@ -41,6 +41,11 @@ def _fill(rows: Array, kind: int, norms: Array) -> None:
         norms[row] = unit * (np.sqrt(total) if kind == EUCLIDEAN else total / size)
 
 
+def share_kept(precision: int) -> float:
+    """Missing the least-squares scale by the factor 1 + ε multiplies δ by 1 − ε²."""
+    return 1.0 if precision == FULL_PRECISION else 1 - (2.0 ** (precision + 1) + 1) ** -2
+
+
 def row_norms(rows: Array, kind: int) -> Array:
     norms = np.empty(len(rows))
     _fill(rows, kind, norms)

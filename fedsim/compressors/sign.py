@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fedsim.compressors.base import Compressor, Memory
 from fedsim.compressors.entries import Entries
-from fedsim.compressors.norms import MEAN_MAGNITUDE, Precision, row_norms
+from fedsim.compressors.norms import MEAN_MAGNITUDE, Precision, row_norms, share_kept
 from fedsim.core.arrays import Array
 from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
@@ -15,17 +15,13 @@ from fedsim.wire.signs import read_signs, write_signs
 
 @dataclass(frozen=True)
 class Sign(Compressor):
-    """sign(x)·‖x‖₁/d, with zero sent as +. δ = 1/d.
-
-    The scale has `precision` mantissa bits. Missing it by the factor 1 + ε multiplies δ by 1 − ε².
-    """
+    """sign(x)·‖x‖₁/d, with zero sent as +. δ = 1/d. The scale has `precision` mantissa bits."""
 
     precision: Precision = FULL_PRECISION
     deterministic = keeps_non_finite = True
 
     def delta(self, space: Space) -> float:
-        miss = 0 if self.precision == FULL_PRECISION else 1 / (2 ** (self.precision + 1) + 1)
-        return (1 - miss**2) / space.size
+        return share_kept(self.precision) / space.size
 
     def max_bits(self, space: Space) -> int:
         return max_scale_bits(self.precision) + space.size

@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cache
+from typing import ClassVar
 
 from fedsim.compressors.base import Compressor, Contraction, Memory
 from fedsim.compressors.entries import Entries
@@ -25,12 +26,11 @@ _space = cache(Space)
 class Sparsifier(Compressor):
     values: Compressor = Float32()  # noqa: RUF009
 
-    def __post_init__(self) -> None:
-        if self.values.sparse:
-            raise InputError(f"values: use a dense compressor, such as float32, sign or natural, not {self.values}")
-
     def check(self, space: Space) -> None:
+        super().check(space)
         with located("values"):
+            if self.values.sparse:
+                raise InputError(f"use a dense compressor, such as float32, sign or natural, not {self.values}")
             self.values.check(self.kept(space))
 
     @property
@@ -56,27 +56,35 @@ class Sparsifier(Compressor):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Counted(Sparsifier):
+class Counted(Compressor):
+    """Keeps `k` entries, or the share `ratio` of them."""
+
     k: Count | None = None
     ratio: Fraction | None = None
+    needs_count: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        if (self.k is None) == (self.ratio is None):
+        if (self.k and self.ratio) or (self.needs_count and not (self.k or self.ratio)):
             raise InputError("give either k or ratio, as in (k=30) or (ratio=0.1)")
-        super().__post_init__()
 
     def check(self, space: Space) -> None:
         if self.entries(space) > space.size:
             raise InputError(f"k = {self.k} is more than the dimension, {space.size}")
-        super().check(space)
+
+    @property
+    def sparse(self) -> bool:
+        return True
 
     def entries(self, space: Space) -> int:
         return self.k or max(1, round((self.ratio or 1) * space.size))
 
 
 @dataclass(frozen=True, kw_only=True)
-class TopK(Counted):
-    """The k entries of largest magnitude, with coded indices. δ = k/d, times the δ of `values`."""
+class TopK(Sparsifier, Counted):
+    """The k entries of largest magnitude, with coded indices. δ = k/d, times the δ of `values`.
+
+    Ranking the indices saves a few bits and takes longer, so it is for messages whose values are compressed too.
+    """
 
     @property
     def deterministic(self) -> bool:
@@ -105,14 +113,14 @@ class TopK(Counted):
         indices, values = largest(rows, kept.size)
         entries = self.values.write(values, out, kept, draws, memory)
         del values  # a large message's peak of memory is here
-        write_indices(out, indices, space.size)
+        write_indices(out, indices, space.size, ranked=not self.values.exact)
         entries.indices = indices
         return entries
 
     def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
         kept = self.kept(space)
         entries = self.values.read(source, kept, draws)
-        entries.indices = read_indices(source, kept.size, space.size)
+        entries.indices = read_indices(source, kept.size, space.size, ranked=not self.values.exact)
         return entries
 
 

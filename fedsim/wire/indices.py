@@ -9,6 +9,7 @@ from fedsim.core.errors import PayloadError
 from fedsim.core.jit import kernel
 from fedsim.wire.bits import MAX_BITS, peek_bits, pending_bits, push_bits, trailing_zeros
 from fedsim.wire.frames import Reader, Writer
+from fedsim.wire.ranks import MAX_RANKED_SIZE, binomials, read_ranks, write_ranks
 
 INDEX = np.dtype(np.uint32)
 
@@ -89,20 +90,33 @@ def _complement(indices: Array, size: int) -> Array:
     return others
 
 
-def write_indices(out: Writer, indices: Array, size: int) -> None:
-    """Append each row's increasing positions, all below `size`; or the other positions, if those are fewer."""
+def counted(bits: int) -> int:
+    """What a kernel that reads positions returned, unless that is its −1."""
+    if bits < 0:
+        raise PayloadError("the payload's indices are cut short or out of range")
+    return bits
+
+
+def write_indices(out: Writer, indices: Array, size: int, ranked: bool = False) -> None:
+    """Append each row's increasing positions, all below `size`; or the other positions, if those are fewer.
+
+    If `ranked`, short vectors' positions are sent as their rank.
+    """
     if 2 * indices.shape[1] > size:
         indices = _complement(indices, size)
-    if count := indices.shape[1]:
+    count = indices.shape[1]
+    if ranked and size <= MAX_RANKED_SIZE:
+        out.index_bits += write_ranks(out.data, out.cursor, indices, None, binomials(size, count))
+    elif count:
         out.index_bits += _write(out.data, out.cursor, indices, _low_bits(size, count))
 
 
-def read_indices(source: Reader, count: int, size: int) -> Array:
+def read_indices(source: Reader, count: int, size: int, ranked: bool = False) -> Array:
     if 2 * count > size:
-        return _complement(read_indices(source, size - count, size), size)
+        return _complement(read_indices(source, size - count, size, ranked), size)
     indices = np.empty((len(source.spans), count), INDEX)
-    bits = _read(source.data, source.spans, indices, size, _low_bits(size, count)) if count else 0
-    if bits < 0:
-        raise PayloadError("the payload's indices are cut short or out of range")
-    source.index_bits += bits
+    if ranked and size <= MAX_RANKED_SIZE:
+        source.index_bits += counted(read_ranks(source.data, source.spans, indices, None, binomials(size, count)))
+    elif count:
+        source.index_bits += counted(_read(source.data, source.spans, indices, size, _low_bits(size, count)))
     return indices

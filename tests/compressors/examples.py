@@ -5,6 +5,7 @@ COMPRESSORS = [
     "top_k(ratio=0.7, values=float64)",
     "top_k(k=6, values=sign(precision=2))",
     "top_k(k=6, values=natural)",
+    "ternary(k=8, precision=2)",
     "rand_k(k=4)",
     "rand_k(k=4, shared=true)",
     "rand_k(k=9, values=sign)",

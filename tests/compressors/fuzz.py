@@ -40,7 +40,7 @@ def fuzz(rounds=15, seed=0):
     rng, outcomes = np.random.default_rng(seed), Counter()
     codecs = [fedsim.compressor(description, workers=3, worker=2) for description in EVERY + SCALED_INSIDE]
     for round in range(rounds):
-        size = 9000 if round % 50 == 1 else int(2 ** rng.uniform(0, 9))
+        size = 9000 if round % 50 == 1 else int(2 ** rng.uniform(0, 11))
         vectors = [*awkward_vectors(size).values(), np.where(rng.random(size) < 0.1, np.nan, 1)]
         vectors.append(rng.choice([-1, 1], size) * 2.0 ** -rng.integers(255, size=size))
         for codec in codecs:

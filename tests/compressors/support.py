@@ -35,6 +35,10 @@ EVERY = [
         for values in DENSE
     ),
     "top_k(ratio=0.8)",
+    "top_k(ratio=0.8, values=sign)",
+    "ternary",
+    "ternary(ratio=0.3, precision=1)",
+    "induced(biased=ternary(ratio=0.2), unbiased=rand_k(ratio=0.3))",
     "top_k(ratio=1.0)",
     "rand_k(ratio=1.0)",
     "rand_k(ratio=0.3, shared=true)",

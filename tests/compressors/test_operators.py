@@ -75,6 +75,16 @@ def test_scaled_codes_reach_beyond_float32(description, scale):
     np.testing.assert_allclose(through(description, x * scale) / scale, through(description, x), rtol=1e-6)
 
 
+@pytest.mark.parametrize(("size", "k"), [(1, 1), (40, 7), (40, 40), (1500, 200)])
+def test_ternary_leaves_the_least_error_of_any_count(size, k):
+    for name in ("normal", "heavy", "positive", "ties", "one entry", "zeros", "many scales"):
+        x = awkward_vectors(size)[name]
+        tops = [plain_top_k(x, j) for j in range(1, k + 1)]
+        fits = [np.sign(top) * np.abs(top).sum() / max(1, np.count_nonzero(top)) for top in tops]
+        best = max(fits, key=lambda fit: fit @ fit)
+        np.testing.assert_allclose(through(f"ternary(k={k})", x), best, rtol=1e-6)
+
+
 def test_half_floats_round_to_nearest_even():
     x = np.random.default_rng(3).normal(size=100_000).astype(np.float32)
     np.testing.assert_array_equal(through("float16", x), x.astype(np.float16))

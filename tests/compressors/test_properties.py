@@ -44,7 +44,7 @@ def test_every_registered_compressor_is_covered():
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("description", ALL)
 def test_both_ends_hold_the_same_bits_in_any_cohort(description, dtype):
-    for size in (1, 2, 9, 301):
+    for size in (1, 2, 9, 301, 1100):
         rows = np.array(list(awkward_vectors(size).values()), dtype)
         form = fitted(description, size, len(rows), Role.CONTRACTIVE if size % 2 else Role.ANY, dtype)
         before = rows.copy()
@@ -119,6 +119,7 @@ def test_omega_is_attained(description, x):
         ("sign", SPIKE),
         ("sign(precision=0)", 1.5 * SPIKE),
         ("bernoulli(p=0.3)", FLAT),
+        ("ternary", np.diff(np.sqrt(np.arange(17)))),
         ("natural", THIRDS),
         ("top_k(k=4, values=natural)", THIRDS),
         ("rand_k(k=4, values=sign)", SPIKE),

@@ -1,12 +1,14 @@
 """No message is much longer than its content, and no encoder needs much more memory than its input."""
 
+import math
+
 import numpy as np
 import pytest
 
 import fedsim
 from bench.codecs_sizes import INPUTS, dense_sizes, quantiser_sizes, sparse_sizes
 from bench.codecs_speed import LEAN, extra_memory
-from tests.compressors.support import awkward_vectors
+from tests.compressors.support import awkward_vectors, fitted, round_trip
 
 
 def too_long(sizes):
@@ -23,6 +25,23 @@ def test_floats_signs_and_sparse_messages(size):
         assert too_long(sparse_sizes(x, count)) == []
         for clustered in (np.sort(x), np.arange(size), np.ones(size), np.arange(size) % 7):
             assert too_long(sparse_sizes(clustered, count, random_places=False)) == []
+
+
+@pytest.mark.parametrize("size", [1, 2, 64, 300, 1024])
+def test_ranked_positions_take_exactly_their_information(size):
+    rng = np.random.default_rng(size)
+    for count in {max(1, k) for k in (1, 2, size // 10, size // 5, size // 2, size - 1, size) if k <= size}:
+        places = [range(count), range(size - count, size), *(rng.permutation(size)[:count] for _ in range(30))]
+        places += [[*range(split), *range(size - count + split, size)] for split in rng.integers(count, size=10)]
+        rows = np.array([np.isin(np.arange(size), chosen) for chosen in places], float)
+        bits = (math.comb(size, count) - 1).bit_length() + count + 7
+        for description, extra in [
+            (f"top_k(k={count}, values=sign(precision=0))", 0),
+            (f"ternary(k={count}, precision=0)", 1),
+        ]:
+            trip = round_trip(fitted(description, size), rows)
+            np.testing.assert_array_equal(trip.received, rows)
+            assert trip.buffer.size == len(rows) * (2 + math.ceil((bits + extra) / 8))
 
 
 @pytest.mark.parametrize("scale", [1, 1e-30])

@@ -82,7 +82,7 @@ def test_it_does_not_load_mpi():
         (lambda: fedsim.compressor("qsgd"), "'levels' is missing"),
         (lambda: fedsim.compressor("qsgd(levels=128)"), "127"),
         (lambda: fedsim.compressor("natural(levels=3)"), "unknown key 'levels'"),
-        (lambda: fedsim.compressor("top_k(k=3, values=rand_k(k=2))"), "use a dense compressor"),
+        (lambda: fedsim.compressor("top_k(k=3, values=rand_k(k=2))").encode(X), "use a dense compressor"),
         (lambda: fedsim.compressor("induced(biased=sign, unbiased=sign)").encode(X), "sign is biased"),
         (lambda: fedsim.compressor("top_k(k=61)").encode(X), "more than the dimension, 60"),
         (lambda: fedsim.compressor("sign").encode([]), "empty"),

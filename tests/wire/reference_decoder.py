@@ -1,6 +1,7 @@
 """A decoder written from docs/wire-format.md in plain Python. It shares no code with fedsim."""
 
 import ast
+import functools
 import itertools
 import math
 import struct
@@ -8,6 +9,16 @@ import struct
 import msgpack
 
 WORD = 2**64
+
+
+@functools.cache
+def binomials(d, k):
+    table = [[1] + [0] * k]
+    for _ in range(d):
+        sums = [left + right for left, right in itertools.pairwise(table[-1])]
+        spare = [max(0, total.bit_length() - 32) for total in sums]
+        table.append([1] + [-(-total >> bits) << bits for total, bits in zip(sums, spare, strict=True)])
+    return table
 
 
 class Bits:
@@ -39,9 +50,20 @@ class Bits:
         word = exponent << 52 | self.bits(kept) << (52 - kept)
         return math.nan if exponent == 2047 else struct.unpack("<d", word.to_bytes(8, "little"))[0]
 
-    def positions(self, d, k):
+    def ranked(self, d, k):
+        table = binomials(d, k)
+        rank, positions = self.bits((table[d][k] - 1).bit_length()), [d]
+        for j in range(k, 0, -1):
+            positions.insert(0, max(n for n in range(positions[0]) if table[n][j] <= rank))
+            rank -= table[positions[0]][j]
+        assert rank == 0
+        return positions[:-1]
+
+    def positions(self, d, k, ranked=False):
         if 2 * k > d:
-            return sorted(set(range(d)) - set(self.positions(d, d - k)))
+            return sorted(set(range(d)) - set(self.positions(d, d - k, ranked)))
+        if ranked and d <= 1024:
+            return self.ranked(d, k)
         if k == 0:
             return []
         b = next(b for b in itertools.count() if 38 * k * 2**b >= 9 * (2 * d - k))
@@ -125,6 +147,12 @@ class Decoder:
                 scale = source.scale(0 if name == "natural" else precision)
                 levels = [((symbol + 1) // 2, 1 if symbol % 2 else -1) for symbol in source.symbols(d, s)]
                 return [j and sign * (2.0 ** (1 - j) if "natural" in name else j / s) * scale for j, sign in levels]
+            case "ternary":
+                scale, k = source.scale(precision), options.get("k") or max(1, round(options.get("ratio", 1) * d))
+                j = source.bits((k - 1).bit_length()) if source.bits(1) else k
+                positions = source.ranked(d, j) if d <= 1024 else source.positions(d, j)
+                placed = {position: -scale if source.bits(1) else scale for position in positions}
+                return [placed.get(position, 0) for position in range(d)]
             case "bernoulli":
                 heads = unit(self.key(8 * part + 1, self.worker), 0) < options["p"]
                 return self.vector(d, 8 * part + 2, **options.get("values", {"name": "float32"})) if heads else [0] * d
@@ -152,7 +180,7 @@ class Decoder:
         kept = self.vector(k, part, **values)
         mask = mix(self.key(part, -1 if shared or name == "perm_k" else self.worker), -2)
         if name == "top_k":
-            positions, gain = self.source.positions(d, k), 1
+            positions, gain = self.source.positions(d, k, values["name"] not in ("float32", "float64")), 1
         elif name == "rand_k":
             positions, gain = [], d / k
             for i in range(k):

@@ -33,7 +33,12 @@ def test_the_page_has_a_vector_for_every_compressor():
 
 @pytest.mark.parametrize("description", EVERY)
 def test_an_independent_decoder_agrees(description):
-    for size, workers in [(1, 1), (3, 7), (70, 4)]:
+    for size, workers in [
+        (1, 1),
+        (3, 7),
+        (70, 4),
+        *([(1030, 1)] if "ternary" in description or "sign" in description else []),
+    ]:
         codec = fedsim.compressor(description, workers=workers, worker=workers - 1)
         for seed, x in enumerate(awkward_vectors(size).values()):
             message = codec.encode(x, seed)
