@@ -112,11 +112,10 @@ def main():
 
         shape_the_workers_links()
         link = Link.create(f"link(up={SHAPED_MBIT}, down={SHAPED_MBIT}, latency=0)")
-        for label, run in run_on_hosts(folder, "shaped", 100)[0].items():
+        for label, run in run_on_hosts(folder, "shaped", 25)[0].items():
             last = run.record["last"]
-            print(
-                f"{label} at {SHAPED_MBIT} Mbit/s: modelled {link.seconds(last, 2):.2f} s, measured {last['seconds']:.2f} s"
-            )
+            modelled = link.seconds(last, workers=2)
+            print(f"{label} at {SHAPED_MBIT} Mbit/s: modelled {modelled:.2f} s, measured {last['seconds']:.2f} s")
 
 
 if __name__ == "__main__":

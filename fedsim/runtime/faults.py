@@ -13,6 +13,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, NoReturn
 
 from fedsim.core.errors import InputError, LaunchError, PayloadError, ProtocolError
+from fedsim.core.plugins import explain
 
 if TYPE_CHECKING:
     from fedsim.runtime.protocol import LinkEnd
@@ -79,7 +80,7 @@ class Interruption:
 def naming_the_round(label: str, link: "LinkEnd") -> Iterator[None]:
     try:
         yield
-    except Exception as error:
+    except BaseException as error:
         where = f"run '{label}', " + (f"round {link.round}" if link.round >= 0 else "before round 0")
         if isinstance(error, ProtocolError | PayloadError):
             raise ProtocolError(f"{where}: the server's and the workers' sides disagree: {error}") from error
@@ -109,5 +110,5 @@ def ending_the_job_on_error(transport: "Transport") -> Iterator[None]:
         end_the_job(transport, " ".join([str(error), *(f"({note})" for note in getattr(error, "__notes__", ()))]), 2)
     except LaunchError as error:
         end_the_job(transport, str(error))
-    except BaseException:
-        end_the_job(transport, f"rank {transport.rank} failed:\n{traceback.format_exc().rstrip()}")
+    except BaseException as error:
+        end_the_job(transport, f"rank {transport.rank} failed:\n{explain(error) or traceback.format_exc().rstrip()}")

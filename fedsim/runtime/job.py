@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -40,37 +40,30 @@ class Introduction(NamedTuple):
     folder: str = ""
 
 
+def _refuse_the_launcher(library: str) -> NoReturn:
+    if launcher_rank():
+        sys.exit(0)
+    raise InputError(
+        f"this launcher cannot start {library}, which fedsim uses. Use the mpiexec in {Path(sys.executable).parent}, "
+        "or none. With srun, give --mpi=pmi2 for MPICH and --mpi=pmix for Open MPI."
+    )
+
+
 def _wait_for_all_ranks_to_start(seconds: float) -> "Transport":
+    from fedsim.runtime.transport import Transport, lacks_pmix, library
+
+    if "PMIX_RANK" in os.environ and lacks_pmix():
+        _refuse_the_launcher(library())
     # No Python code runs while MPI starts. At the deadline, this prints a traceback with this function's name.
     faulthandler.dump_traceback_later(seconds, exit=True, file=2)
-    from fedsim.runtime.transport import Transport
-
     transport = Transport()
     faulthandler.cancel_dump_traceback_later()
-    return transport
-
-
-def _unlink_shared_memory() -> None:
-    """MPICH's segments stay mapped, and a crash then leaves no file behind."""
-    if sys.platform == "linux":
-        for word in set(Path("/proc/self/maps").read_bytes().split()):
-            if word.startswith(b"/dev/shm/mpich_"):
-                Path(os.fsdecode(word)).unlink(missing_ok=True)
-
-
-def _check_world(transport: "Transport") -> None:
-    from fedsim.runtime.transport import library
-
-    if (started := launcher_size()) not in (None, transport.size):
-        if launcher_rank():
-            sys.exit(0)
-        raise InputError(
-            f"the launcher started {started} ranks, but {library()} sees {transport.size}, so they do not match. "
-            f"Use the mpiexec in {Path(sys.executable).parent}, or none. With srun, give --mpi=pmi2 for MPICH "
-            "and --mpi=pmix for Open MPI."
-        )
+    # Under another library's launcher, each rank finds itself alone.
+    if launcher_size() not in (None, transport.size):
+        _refuse_the_launcher(library())
     if transport.size < 2:
         raise InputError("fedsim needs at least 2 ranks, a server and one for the workers. Start more, as in -n 2.")
+    return transport
 
 
 def _check_agreement(ranks: list[Introduction]) -> None:
@@ -104,13 +97,11 @@ def _joined(interruption: Interruption, deadline_seconds: float) -> Iterator[tup
     """The transport, and a table for the ranks' host names. An error in the block ends every rank."""
     with handling(STOP_SIGNALS, interruption.note):
         transport = _wait_for_all_ranks_to_start(deadline_seconds)
-        _check_world(transport)
         # Overflow is how a run diverges, and is recorded as that.
         with ending_the_job_on_error(transport), np.errstate(all="ignore"):
             from fedsim.runtime.watchdog import Watchdog
 
             watchdog = Watchdog(transport, interruption, deadline_seconds)
-            _unlink_shared_memory()
             yield transport, watchdog.hosts
             watchdog.close()
             transport.close()

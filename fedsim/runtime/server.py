@@ -7,6 +7,8 @@ from typing import Any
 
 from fedsim.compressors.codec import Codec
 from fedsim.core import state
+from fedsim.core.errors import InputError
+from fedsim.methods.base import ServerState
 from fedsim.runtime import snapshots
 from fedsim.runtime.assignment import Assignment, Outcome, Row, booking
 from fedsim.runtime.evaluation import measure_fleet
@@ -67,6 +69,8 @@ class ServerRun:
         links = self.links
         links.booked_as = booking(-1, self.assignment.first_new_round) if head is None else "checkpoint"
         self.s = self.method.server_start(self.plan.x0.copy(), links)
+        if not isinstance(self.s, ServerState):
+            raise InputError("server_start must return a fedsim.ServerState, or a dataclass derived from it")
         self.s.output.kind = self.plan.output
         links.ledger.end_round()
         self._origin = perf_counter()

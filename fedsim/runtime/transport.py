@@ -5,13 +5,17 @@ from enum import IntEnum
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
+import mpi4py
 import numpy as np
-from mpi4py import MPI
 
 from fedsim.core import packing
 from fedsim.core.arrays import Array
 from fedsim.core.errors import ProtocolError
 from fedsim.runtime.waiting import Waiter
+
+# MPI starts with the first `Transport`, so that a launcher which would crash it can be refused before.
+mpi4py.rc(initialize=False, finalize=True)
+from mpi4py import MPI  # noqa: E402
 
 PURPOSES = ("uplink", "downlink", "evaluation", "control", "checkpoint", "discarded")
 EAGER_BYTES = 2048
@@ -60,6 +64,11 @@ def library() -> str:
     return f"{name} {'.'.join(map(str, version))}"
 
 
+def lacks_pmix() -> bool:
+    """Whether this is an MPICH that Open MPI's launcher, or `srun --mpi=pmix`, cannot start."""
+    return MPI.get_vendor()[0] == "MPICH" and "pmix" not in MPI.Get_library_version().lower()
+
+
 class _Peer:
     """One other rank. Its messages arrive in one inbox, through a receive that is set up once."""
 
@@ -76,6 +85,8 @@ class _Peer:
 
 class Transport:
     def __init__(self) -> None:
+        if not MPI.Is_initialized():
+            MPI.Init_thread()
         self._comm = MPI.COMM_WORLD.Dup()
         self.rank = self._comm.Get_rank()
         self.size = self._comm.Get_size()

@@ -5,7 +5,9 @@ Rank 0 watches all the others, and rank 1 watches rank 0.
 """
 
 import os
+import sys
 import threading
+from pathlib import Path
 
 from fedsim.runtime.faults import Interruption, end_the_job
 from fedsim.runtime.transport import SideLine, Transport
@@ -15,6 +17,14 @@ _ALIVE, _LEAVING = 100, 101
 """Any other word is the number of a stop signal."""
 
 
+def _unlink_shared_memory(prefix: bytes) -> None:
+    """Of the segments that this rank has mapped. They stay mapped, and a crash then leaves no file behind."""
+    if sys.platform == "linux":
+        for word in set(Path("/proc/self/maps").read_bytes().split()):
+            if word.startswith(b"/dev/shm/" + prefix):
+                Path(os.fsdecode(word)).unlink(missing_ok=True)
+
+
 class Watchdog:
     def __init__(self, transport: Transport, interruption: Interruption, deadline_seconds: float) -> None:
         self.hosts: dict[int, str] = {}
@@ -22,6 +32,7 @@ class Watchdog:
         self._interruption = interruption
         self._deadline_seconds = deadline_seconds
         self._line = SideLine()
+        _unlink_shared_memory(b"mpich_")
         self._peers = set(range(1, transport.size)) if transport.rank == 0 else {0}
         self._heard_by = [1] if transport.rank == 0 else [0]
         # Ticks, not clock time: none pass while the whole machine or job is suspended.
@@ -48,6 +59,7 @@ class Watchdog:
         while not self._closing.wait(_TICK_SECONDS):
             tick += 1
             if os.getppid() != parent:
+                _unlink_shared_memory(b"sm_segment.")  # Open MPI leaves that to its launcher
                 os._exit(1)
             self._listen(tick)
             if self._interruption.signal and not passed_on:

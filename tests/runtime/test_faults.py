@@ -110,7 +110,7 @@ def test_neither_a_slow_round_nor_a_suspended_job_is_frozen(study, tmp_path):
 def test_an_exception_ends_the_job_with_its_cause(study, tmp_path, fault, library, joined, cause):
     with start(study, tmp_path, library=library, joined=joined, FAULT=fault) as job:
         assert job.end() != 0
-        assert job.output.count("Traceback") == 1
+        assert job.output.count(" failed:") == 1
         for part in (cause, "run 'run', round 5", RESUMES):
             assert part in job.output
 
