@@ -17,6 +17,10 @@ _MISSING_NUMBER = MISSING | {"none", "-", "inf", "+inf", "-inf", "infinity", "-i
 _DRESSED_NUMBER = re.compile(r"\W*\d[\d\s.,']*\D{0,8}")
 
 
+def _tidy(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).strip()
+
+
 class Notation(NamedTuple):
     """How numbers are written. Marks between thousands are accepted only where the study names the decimal mark."""
 
@@ -25,6 +29,7 @@ class Notation(NamedTuple):
 
     def number(self, cell: str) -> float:
         """NaN unless the cell is a finite number."""
+        cell = _tidy(cell)
         other = "," if self.decimal == "." else "."
         if self.grouped and re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{other}'\s]\d{{3}})+([{self.decimal}]\d*)?", cell):
             cell = re.sub(rf"[{other}'\s]", "", cell)
@@ -40,10 +45,10 @@ class Notation(NamedTuple):
         """The cells' numbers, with NaN for the other cells; and those cells' words, with None for numbers."""
         codes: dict[str, int] = {}
         places = [codes.setdefault(cell, len(codes)) for cell in cells]
+        numbers = np.array([self.number(cell) for cell in codes])
         # A full stop after a word, as in the UCI Adult test file's labels, makes no other word of it.
-        tidy = [unicodedata.normalize("NFKC", cell).strip() for cell in codes]
-        numbers = np.array([self.number(cell) for cell in tidy])
-        words = np.where(np.isnan(numbers), np.array([cell.removesuffix(".") for cell in tidy], object), None)  # type: ignore[call-overload]
+        words = np.array([_tidy(cell).removesuffix(".") for cell in codes], object)
+        words[~np.isnan(numbers)] = None  # type: ignore[call-overload]
         return numbers[places], words[places]
 
 
@@ -84,7 +89,7 @@ class Column:
         """Numbers if all are, and otherwise words."""
         if not self.is_text():
             return self.numbers
-        spelt = np.where(np.isnan(self.numbers), self.words, None)
+        spelt = np.full(self.numbers.size, None) if self.words is None else self.words.copy()
         counted = ~np.isnan(self.numbers)
         spelt[counted] = [repr(number).removesuffix(".0") for number in self.numbers[counted].tolist()]
         return spelt  # type: ignore[no-any-return]

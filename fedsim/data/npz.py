@@ -38,7 +38,8 @@ def _matrix(archive: Any) -> Any:
         rows = _array(archive, _MATRIX_NAMES, "the features")
     if rows.ndim != 2 or rows.dtype.kind not in "biuf" or 0 in rows.shape:
         raise InputError(f"the features must be rows × columns of real numbers, not {rows.dtype} of shape {rows.shape}")
-    check_size("it", *rows.shape, rows.size / (rows.shape[0] * rows.shape[1]))
+    count, width = rows.shape
+    check_size("it", count, width, rows.size / (count * width))
     return rows.astype(float) if sparse.issparse(rows) else np.ascontiguousarray(rows, float)
 
 
@@ -51,7 +52,7 @@ def _vector(archive: Any, names: tuple[str, ...], what: str, count: int) -> Arra
 
 def _read(path: Path, options: DataOptions, training: bool) -> Dataset:
     try:
-        with np.lib.npyio.NpzFile(path) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             assert archive.zip is not None
             check_bytes("it", sum(member.file_size for member in archive.zip.infolist()))
             rows = _matrix(archive)

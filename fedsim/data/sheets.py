@@ -107,10 +107,10 @@ def _has_header(rows: list[Row], notation: Notation, options: DataOptions, sourc
     (line, top), below = rows[0], [cells for _, cells in rows[1:20] if len(cells) == len(rows[0][1])]
     if isinstance(options.target, str) and plain(options.target) in map(plain, top) and not options.target.isdigit():
         return True
-    numbers = [notation.number(cell.strip()) for cell in top]
+    numbers = [notation.number(cell) for cell in top]
     names = counted = fresh = known = 0
     for column, cell in enumerate(top):
-        if 2 * sum(not np.isnan(notation.number(cells[column].strip())) for cells in below) > len(below):
+        if 2 * sum(not np.isnan(notation.number(cells[column])) for cells in below) > len(below):
             counted += not np.isnan(numbers[column])
             names += bool(np.isnan(numbers[column])) and cell.strip().lower() not in MISSING
         elif any(cell == cells[column] for _, cells in rows[1:] if len(cells) > column):
@@ -127,10 +127,13 @@ def _has_header(rows: list[Row], notation: Notation, options: DataOptions, sourc
     return not (counted or known)
 
 
+def _trimmed(rows: Iterable[Row], width: int) -> Iterator[Row]:
+    for line, cells in rows:
+        yield line, cells[:width] if len(cells) > width and not any(map(str.strip, cells[width:])) else cells
+
+
 def _fitted(rows: Iterable[Row], width: int, source: Path) -> Iterator[Row]:
     for line, cells in rows:
-        if len(cells) > width and not any(map(str.strip, cells[width:])):
-            cells = cells[:width]
         if _is_comment(cells, width):
             continue
         if len(cells) != width:
@@ -198,6 +201,7 @@ def read(path: Path, options: DataOptions) -> Sheet:
         raise InputError(f"{path} has one column only, or a separator other than a comma, semicolon, tab, bar or space")
     while width > 2 and not any(len(cells) >= width and cells[width - 1].strip() for _, cells in sample):
         width -= 1
+    sample, rows = list(_trimmed(sample, width)), _trimmed(rows, width)
     notation = _notation([row for row in sample if len(row[1]) >= width], options, path)
     first, names = _head(sample, width, notation, options, path)
     data = _fitted(chain((row for row in sample if row[0] >= first), rows), width, path)

@@ -119,7 +119,7 @@ def _features(sheet: Sheet, places: list[int], kept: Array, categories: dict[int
     for column in (_column(sheet, places[position]) for position in numeric if places[position] in sheet.words):
         if column.is_text():
             raise column.refusal(int(column.worded().argmax()), ", where the training data has numbers")
-    numbers = sheet.numbers[np.ix_(kept, [places[position] for position in numeric])]
+    numbers = sheet.numbers[np.ix_(kept, np.array(places, int)[numeric])]
     if not categories:
         return numbers
     widths = [len(categories[position]) if position in categories else 1 for position in range(len(places))]
@@ -165,7 +165,7 @@ def read(paths: list[Path], options: DataOptions) -> list[Dataset]:
         }
         # Row numbers stand in for the features until it is known which rows stay.
         numbered = Dataset(
-            sheet.source, np.arange(sheet.lines.size), labels.values(_ADVICE), owners and owners.categories()
+            sheet.source, np.arange(sheet.lines.size), labels.values(_ADVICE), owners.categories() if owners else None
         )
         faults = [column.missing() for column in (labels, owners, *worded.values()) if column]
         dataset = without_missing(numbered, faults, sheet.lines, options.drop_missing)

@@ -171,6 +171,9 @@ def _follow_path(newton: Newton, objective: PooledTerm, constraint: PooledTerm |
     attained = bounded or not objective.loss.smooth or bool(moved < 0.01)
     on_sphere = isinstance(constraint, Ball) and constraint.norm == "l2" and constraint.value(x.reshape(1, -1))[0]
     unique = objective.l2 > 0 or bool(on_sphere and -on_sphere < 1e-9 * np.linalg.norm(x))
+    if attained and objective.loss.smooth and not constraint:
+        # Distances to x* are measured down to rounding, which takes a step more than values can tell.
+        x, _ = newton.minimise(f, x, scale, _PRECISION)
     return Optimum(x.ravel(), _Rows(objective).value(x), unique, attained)
 
 
