@@ -56,6 +56,7 @@ def runs(scratch: Path, folder: Path | None) -> Iterator[tuple[dict[str, Any], f
     def run(label: str, variant: str, data: str, standardize: bool) -> dict[str, Any]:
         options, workers, ratio = VARIANTS[variant]
         problem = {"name": "neyman_pearson", "data": data, "standardize": standardize, **options}
+        problem |= {"target": -1} if data.endswith(".csv") else {}
         codec = f"top_k(ratio={ratio})"
         return {"label": label, "problem": problem, "workers": workers, "uplink": codec, "downlink": codec}
 
