@@ -79,8 +79,10 @@ def inside(folder):
 
     os.environ["PYTHON"] = sys.executable
     job = shell(
-        f"sbatch --parsable -n 3 -t 2 --signal=USR1@60 -o job.log {ROOT}/launch/slurm study.toml --out out --overwrite"
+        f"sbatch --parsable -n 3 -t 2 --signal=USR1@30 -o job.log {ROOT}/launch/slurm study.toml --out out --overwrite"
     )
+    wait_for(lambda: "Restarts=1" in shell(f"scontrol show job {job}"))
+    shell(f"scontrol update TimeLimit=30 JobId={job}")
     wait_for(lambda: not shell("squeue --noheader"))
     print(Path("job.log").read_text())
     state = shell(f"scontrol show job {job}")

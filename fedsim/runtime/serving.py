@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+
+from fedsim.core.sums import add_rows
 from fedsim.runtime.faults import Interruption
 from fedsim.runtime.inputs import file_digest
 from fedsim.runtime.plan import Plan
@@ -13,6 +16,8 @@ from fedsim.runtime.worker import CohortRun
 
 
 def serve(transport: Transport, interruption: Interruption) -> None:
+    # Numba takes a while over its first kernel, which can pass while rank 0 reads the data.
+    add_rows(np.zeros(1), np.zeros((1, 1)))
     shard: dict[str, Any] = {}
     while (order := transport.receive_value(0)) is not None:
         if order["do"] == "digest":

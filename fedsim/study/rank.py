@@ -70,6 +70,7 @@ def carry_out(request: Request, listener: events.Listener, shared: dict[str, str
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # at the default, collecting takes a tenth of the libraries' import
     os.environ[CAUSES] = str(Path(sys.argv[1]).parent)
     values = json.loads(Path(sys.argv[1]).read_bytes())
     try:
