@@ -88,8 +88,8 @@ class Form:
         return entries
 
     def encode_one(self, row: Array, draws: Draws) -> Array:
-        """The message alone, of a contiguous 1 × d array. It reads no entry that the compressor does not."""
-        if not (self._trusted or self.entries < row.size or all_finite(row)):
+        """The message alone, of a contiguous 1 × d array. It looks for NaN only where that stays O(k)."""
+        if not (self._trusted or row.size > 64 * (self.entries + 64) or all_finite(row)):
             return np.array([NIL], np.uint8)
         out = Writer(1, self.max_bytes, False)
         self.compressor.write(row, out, self.space, draws, None)

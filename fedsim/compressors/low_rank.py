@@ -36,12 +36,13 @@ class Block(NamedTuple):
 @cache
 def _blocks(space: Space, rank: int) -> list[Block]:
     blocks, start = [], 0
-    for shape in space.shapes or ((space.size,),):
+    # A model without a matrix is folded into one that is nearly square.
+    folded = all(math.prod(shape) in (1, *shape) for shape in space.shapes)
+    for shape in [(space.size,)] if folded else space.shapes:
         size = math.prod(shape)
         if not size:
             continue
-        # A model without a matrix is folded into one that is nearly square.
-        rows = math.isqrt(size) if len(space.shapes) <= 1 and size in shape else math.prod(shape[:1])
+        rows = math.isqrt(size) if folded else math.prod(shape[:1])
         columns = -(-size // rows)
         floats = min(size, rank * (rows + columns))
         blocks.append(Block(start, start + size, rows, columns, floats < size, floats))

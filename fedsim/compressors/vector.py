@@ -72,5 +72,5 @@ class VectorCompressor(Compressor):
         try:
             payloads = [source.take_bytes(row, self._alone) for row in range(len(source.spans))]
             return self._decoded(payloads, space, draws)
-        except (ValueError, IndexError) as error:
+        except Exception as error:
             raise PayloadError(f"{self} cannot decode the payload: {error}") from error

@@ -1,5 +1,6 @@
 """A cohort's messages in one buffer. Each is a msgpack value, and they add up to exactly the buffer."""
 
+from functools import lru_cache
 from typing import Any
 
 import msgpack
@@ -14,6 +15,7 @@ NIL = 0xC0
 """The whole message of a vector that is not finite, where its compressor could have missed that."""
 _BIN8 = 0xC4  # then bin 16 and bin 32
 _LONGEST_FRAME = 5
+_BYTE = np.dtype(np.uint8)
 MAX_PAYLOAD_BYTES = 2**32 - 1
 LENGTH_BYTES = 5
 """The most that `Writer.put_bytes` spends on a length."""
@@ -92,15 +94,22 @@ def frame_bytes(message: Array) -> int:
     return 1 if marker == NIL else 1 + (1 << (marker - _BIN8))
 
 
+@lru_cache(256)
+def _layout(count: int, max_bytes: int) -> tuple[int, int, Array]:
+    """The bytes that a message gets, the bytes for all, and the bit at which each payload starts."""
+    stride = _LONGEST_FRAME + max_bytes + SLACK_BYTES
+    return stride, count * stride, 8 * (_LONGEST_FRAME + stride * np.arange(count))
+
+
 class Writer:
     """The payloads of `count` messages being written. `cursor[row]` is a bit position in `data`."""
 
     __slots__ = ("_stride", "cursor", "data", "decodes", "index_bits")
 
     def __init__(self, count: int, max_bytes: int, decodes: bool = True) -> None:
-        self._stride = stride = _LONGEST_FRAME + max_bytes + SLACK_BYTES
-        self.data = np.empty(count * stride, np.uint8)
-        self.cursor = np.arange(8 * _LONGEST_FRAME, 8 * count * stride, 8 * stride)
+        self._stride, room, starts = _layout(count, max_bytes)
+        self.data = np.empty(room, _BYTE)
+        self.cursor = starts.copy()
         self.decodes = decodes
         """Whether the sender needs what the receiver will decode."""
         self.index_bits = 0

@@ -207,8 +207,8 @@ def _count(symbols: Array, lanes: Array, counts: Array) -> Any:
 @kernel
 def _write(data: Array, cursor: Array, symbols: Array, alphabet: int) -> None:
     size, width = symbols.shape[1], bit_length(alphabet - 1)
-    lanes, counts = np.empty(alphabet * _LANES, np.int32), np.empty(alphabet, np.int64)
-    starts, shares = np.empty(alphabet, np.uint64), np.empty(alphabet, np.uint64)
+    tallies, parts = np.empty(alphabet * (1 + _LANES), np.int64), np.empty(2 * alphabet, np.uint64)
+    counts, lanes, starts, shares = tallies[:alphabet], tallies[alphabet:], parts[:alphabet], parts[alphabet:]
     for row in range(cursor.size):
         used = counts[: _count(symbols[row], lanes, counts)]
         limit = cursor[row] + 1 + size * width

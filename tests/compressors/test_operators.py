@@ -142,6 +142,8 @@ def test_low_rank_follows_the_models_shapes():
     np.testing.assert_allclose(codec.decode(codec.encode(x), x.size), expected, atol=1e-5)
     assert len(codec.encode(x)) == 3 + 4 * (2 * 49 + 9 + 2 * 38 + 6)
     assert codec.delta(x.size) == 2 / 9
+    for vectors in ([], [(99,), (1,)], [(1, 100)]):
+        assert len(fedsim.compressor("low_rank(rank=2)", shapes=vectors).encode(x[:100])) == 2 + 4 * 2 * 20
 
 
 @pytest.mark.parametrize(("shape", "rank"), [((60, 90), 1), ((60, 90), 4), ((90, 60), 4)])

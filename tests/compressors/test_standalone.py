@@ -36,6 +36,12 @@ def test_a_message_cut_short_or_extended_is_refused(description):
             codec.decode(bad, X.size)
 
 
+@pytest.mark.parametrize("description", EVERY)
+def test_nan_comes_out_as_nan(description):
+    codec = fedsim.compressor(description)
+    assert np.isnan(codec.decode(codec.encode(np.append(X, np.nan)), X.size + 1)).any()
+
+
 def test_fuzzing_with_bounds_checks():
     line, env = [sys.executable, "-m", "tests.compressors.fuzz"], {**os.environ, "NUMBA_BOUNDSCHECK": "1"}
     done = subprocess.run(line, cwd=ROOT, env=env, capture_output=True, text=True, timeout=600, check=False)
