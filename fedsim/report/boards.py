@@ -102,7 +102,7 @@ def _error_chart(comparison: Comparison, key: str, curves: list[Curve], leading:
 
 def _label(name: str, entries: list[Entry]) -> str:
     diverged = all(entry.outcome == "diverged" for entry in entries)
-    return name + " (diverged)" * diverged + " (uses x*)" * entries[0].series.record["uses_optimum"]
+    return name + " (diverged)" * diverged + " (uses x*)" * bool(entries[0].series.record["uses_optimum"])
 
 
 def _leaders_first(families: list[str], first: Iterable[int]) -> list[int]:
@@ -146,7 +146,7 @@ def comparison_board(comparison: Comparison, options: Options, taken: dict[str, 
     )
     sound = [line for line, entry in zip(curves, entries, strict=True) if not entry.diverged]
     for key, title in options.cost_titles().items():
-        log = scales.is_wide(scales.finite(line.x[key][-1:] for line in sound))
+        log = scales.is_wide(scales.finite(line.x[key][-1:] for line in sound), 12)
         board.axes[key] = scales.horizontal(title, log, scales.BYTES if key in _BYTE_COSTS else scales.NUMBERS)
     board.lines = {key: _error_chart(comparison, key, curves, leading) for key in comparison.metrics}
     return board
@@ -154,7 +154,7 @@ def comparison_board(comparison: Comparison, options: Options, taken: dict[str, 
 
 def _sweep_chart(sweep: Sweep, key: str, curves: list[Curve], options: Options) -> Chart:
     rules = {}
-    if (limit := sweep.home.limit(key)) is not None and "budget" not in sweep.key:
+    if (limit := sweep.limit(key)) is not None:
         rules["budget"] = limit
     if sweep.baseline and key in (*_BYTE_COSTS, "rounds"):
         rules["no compression"] = sweep.baseline.median(key) or 0.0

@@ -11,7 +11,7 @@ from fedsim.report.options import Options
 from fedsim.report.ranking import Entry, Ranking
 from fedsim.report.series import Series, read_series
 
-_LONGEST_VALUE = 40
+_LONGEST_VALUE = 80
 
 
 def _spelt(value: Any) -> str:
@@ -57,7 +57,7 @@ class Comparison:
 
     @property
     def details(self) -> str:
-        options = (f"{key} = {value}" for key, value in self.task.items() if key not in ("name", "data"))
+        options = (f"{key}\u00a0=\u00a0{value}" for key, value in self.task.items() if key not in ("name", "data"))
         return ", ".join([f"dimension {self.record['dimension']:,}", *options])
 
     @property
@@ -129,11 +129,8 @@ def answer(ranking: Ranking, options: Options) -> tuple[str, str]:
     if target.thresholds:
         fewest = "with the fewest bytes:" if len(ranking.entries) > 1 else "with"
         return best.name, f" reaches {target} {fewest} {spent}.{_against_baseline(ranking)}"
-    value = f"{ranking.metric.replace('_', ' ')}, {number(best.median(ranking.metric))}"
-    among = " among runs that keep the constraint" if target.violation is not None else ""
+    among = " of the runs that keep the constraint" if target.violation is not None else ""
+    value = f"the best {ranking.metric.replace('_', ' ')}{among}, {number(best.median(ranking.metric))},"
     if target.budget:
-        return best.name, f" has the best {value}, for {target}."
-    return (
-        best.name,
-        f" ends with the best {value},{among} after {spent}. With no target, runs are not ranked by bytes.",
-    )
+        return best.name, f" has {value} for a budget of {size(target.budget)}."
+    return best.name, f" ends with {value} after {spent}. With no target, runs are not ranked by bytes."

@@ -1,7 +1,7 @@
 """Results along a parameter that a study varies. Unlike a ranking, a sweep may cross problems."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,9 +20,17 @@ class Sweep:
     key: str
     lines: dict[str, list[Entry]]
     """By name less the key. Each is in the order of the key's values."""
-    home: Comparison
-    """The comparison of the first point."""
+    homes: dict[Entry, Comparison]
     title: str = ""
+
+    @property
+    def home(self) -> Comparison:
+        return self.homes[self.entries[0]]
+
+    def limit(self, metric: str) -> float | None:
+        """The most that a constrained quantity may be, if that is the same at every point."""
+        limits = {comparison.limit(metric) for comparison in {self.homes[entry] for entry in self.entries}}
+        return limits.pop() if len(limits) == 1 else None
 
     @property
     def entries(self) -> list[Entry]:
@@ -70,8 +78,8 @@ class Sweep:
         return float(np.polyfit(x, y, 1)[0]) if len(set(x)) >= 3 else None
 
 
-def _constant_along(line: list[Entry]) -> frozenset[Any]:
-    return frozenset.intersection(*(entry.series.task | {entry.target} for entry in line))
+def _fixed(entries: Iterable[Entry]) -> frozenset[Any]:
+    return frozenset.intersection(*(entry.series.task | {entry.target} for entry in entries))
 
 
 def _lines(entries: list[Entry], merit: dict[Entry, int]) -> Iterator[tuple[str, str, list[Entry]]]:
@@ -88,12 +96,16 @@ def _lines(entries: list[Entry], merit: dict[Entry, int]) -> Iterator[tuple[str,
 
 
 def find_sweeps(comparisons: list[Comparison]) -> list[Sweep]:
-    """Lines share a sweep if they vary the same key and hold the same parts of problem and target fixed."""
+    """Lines share a sweep if they vary one key, and their problems differ in no more than their names' numbers say."""
     homes = {entry: comparison for comparison in comparisons for entry in comparison.in_study_order}
     merit = {entry: place for comparison in comparisons for place, entry in enumerate(comparison.entries)}
-    found: dict[Any, Sweep] = {}
+    bundles: dict[tuple[str, str], dict[str, list[Entry]]] = {}
     for key, name, line in _lines(list(homes), merit):
-        found.setdefault((key, _constant_along(line)), Sweep(key, {}, homes[line[0]])).lines[name] = line
+        bundles.setdefault((key, without(line[0].series.name, line[0].series.parameters)), {})[name] = line
+    found: dict[Any, Sweep] = {}
+    for (key, _), lines in bundles.items():
+        fixed = _fixed(entry for line in lines.values() for entry in line)
+        found.setdefault((key, fixed), Sweep(key, {}, homes)).lines.update(lines)
     sweeps = sorted(found.values(), key=lambda sweep: sweep.key == "step")
     for sweep in sweeps:
         if len(sweep.lines) > len(STYLES):

@@ -153,7 +153,7 @@ def test_return_is_ranked_upwards_and_cost_has_its_budget(tmp_path):
     for label, returns, costs in (("low", [0, 50], [9, 4]), ("high", [0, 90], [9, 5]), ("rash", [0, 99], [9, 30])):
         columns = {"return": returns, "cost": costs, "worst_cost": costs, "constraint": [cost - 5 for cost in costs]}
         add_run(tmp_path, label, STUCK, status="finished", stop={}, columns=columns)
-    assert report(tmp_path)[1][0].startswith("high ends with the best return, 90, among runs that keep the constraint")
+    assert report(tmp_path)[1][0].startswith("high ends with the best return of the runs that keep the constraint, 90")
     assert ranks(report(tmp_path, target="return=80")[0]) == {"high": 1}
     assert drawn(tmp_path, "worst_cost-vs-total")[1]["layer"][1]["data"]["values"] == [{"y": 5}]
 
@@ -201,6 +201,15 @@ def test_a_sweep_crosses_problems_takes_the_best_step_and_fits_a_slope(tmp_path)
     row = drawn(tmp_path, "rounds-vs-workers")[0]["a (best step)"]
     assert (row["xs"]["workers"], row["ys"]["rounds"]) == ([1, 2, 4, 8], [2, 8, 32, None])
     assert table(tmp_path, "slopes").slope_rounds["a (best step)"] == pytest.approx(2)
+
+
+def test_lines_share_a_sweep_only_if_their_names_say_how_their_problems_differ(tmp_path):
+    for name, l2 in (("a,l2=1", 1), ("a,l2=2", 2), ("b", 3)):
+        for k in (1, 2):
+            add_run(tmp_path, f"{name},k={k}", FAST, problem={"name": "ridge", "l2": l2})
+    fedsim.write_report(tmp_path, figures="total-vs-k", formats="json")
+    specs = [json.loads(path.read_bytes()) for path in tmp_path.glob("figures/*/*.json")]
+    assert sorted(len(spec["data"]["values"]) for spec in specs) == [1, 2]
 
 
 def test_folders_are_compared_side_by_side(tmp_path):
