@@ -10,6 +10,7 @@ from fedsim.core.files import write_text
 from fedsim.report.tables import Table
 from fedsim.results.writing import write_table
 
+_NAMES = ("ranking", "time", "traffic", "slopes")
 _WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
 _SYMBOLS = {"×": "times", "≤": "le", "≥": "ge", "µ": "mu", "…": "ldots"}
 _GREEK = {
@@ -68,7 +69,11 @@ def _flat(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def write_tables(tables: list[Table], folder: Path) -> None:
-    for name in dict.fromkeys(table.name for table in tables):
-        named = [table for table in tables if table.name == name and table.rows]
+    for name in _NAMES:
+        if not (named := [table for table in tables if table.name == name and table.rows]):
+            # An earlier report's table would pass for this one's.
+            for kind in ("csv", "tex"):
+                (folder / f"{name}.{kind}").unlink(missing_ok=True)
+            continue
         write_table(folder / f"{name}.csv", [{**t.about, **dict(_flat(row))} for t in named for row in t.rows])
         write_text(folder / f"{name}.tex", "\n".join(["% Needs \\usepackage{booktabs}.\n", *map(latex, named)]))

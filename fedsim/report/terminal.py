@@ -15,7 +15,7 @@ from fedsim.results import layout
 
 _MOST_ROWS, _MOST_TABLES, _MOST_LINES = 12, 4, 16
 _LEFT_TO_THE_PAGE = ("total_bytes_range", "uplink_saving")
-_DROPPED_IF_NARROW = ("seeds", "downlink_bytes", "uplink_bytes", "rounds")
+_DROPPED_IF_NARROW = ("seeds", "output", "downlink_bytes", "uplink_bytes", "rounds")
 
 
 def _grid(table: Table, width: int) -> Grid:

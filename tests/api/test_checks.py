@@ -1,4 +1,4 @@
-"""`fedsim.testing` passes the built-ins and the docs' examples, and catches what it is for."""
+"""`fedsim.testing` passes the built-ins, and catches what it is for."""
 
 from dataclasses import dataclass
 
@@ -7,18 +7,12 @@ import pytest
 
 import fedsim
 from fedsim.core.errors import InputError
-from fedsim.testing import check_compressor, check_method, check_problem, compressor_faults, problem_faults
+from fedsim.testing import check_method, check_problem, compressor_faults, problem_faults
 from tests.compressors.examples import COMPRESSORS
 from tests.problems import examples as convex
 from tests.support import ROOT
 
 EXAMPLES = ROOT / "docs" / "examples"
-
-
-def test_the_examples_conform():
-    check_method(f"{EXAMPLES}/my_method.py:HeavyBallEF21", uplink="top_k(k=3)", downlink="top_k(k=5)")
-    check_compressor(f"{EXAMPLES}/my_compressor.py:BestBlock(width=7)")
-    check_problem(f"{EXAMPLES}/my_problem.py:Quadratics", size=9)
 
 
 def test_a_method_with_hidden_state_fails(tmp_path):

@@ -37,6 +37,7 @@ def add_run(folder, label, gaps, *, up=100, down=100, every=10, rounds=None, sta
         "problem": {"name": "ridge", "data": "rows.csv", "l2": 0.1},
         "workers": WORKERS,
         "x0": None,
+        "output": "last",
         "stop": {"gap": 1e-3, "violation": 0.0},
         "grid": {},
         "dimension": 3,

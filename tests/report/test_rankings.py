@@ -141,6 +141,8 @@ def test_without_a_target_nothing_is_ranked_until_one_is_given(tmp_path):
     ranking, _ = report(tmp_path, target="gap=0.06")
     assert ranks(ranking) == {"cheap": 1, "costly": 2}
     assert ranking.rounds.tolist()[:2] == [20, 10]
+    report(tmp_path, target="gap=1e-9")
+    assert not (tmp_path / "tables" / "time.csv").exists()
 
 
 def test_a_budget_of_bytes_ranks_by_error(tmp_path):
