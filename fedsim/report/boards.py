@@ -188,7 +188,7 @@ def sweep_board(sweep: Sweep, options: Options, taken: dict[str, int]) -> Board:
     board = Board(f"sweep-{slug(sweep.title)}", labels, styles.assign(names, preferred, taken), rows)
     positions = np.unique(scales.finite(line.x[sweep.key] for line in curves))
     evenly_spaced = positions.size > 2 and np.allclose(np.diff(positions), positions[1] - positions[0])
-    axis = scales.horizontal(sweep.key, scales.is_wide(positions, 7) and not evenly_spaced, zero=False)
+    axis = scales.horizontal(sweep.key, scales.is_wide(positions, 3) and not evenly_spaced, zero=False)
     axis["scale"]["padding"] = 12
     if positions.size <= 10:
         axis["axis"] |= {"values": positions.tolist(), "tickCount": 1000, "format": ".3~g"}

@@ -8,7 +8,7 @@ from fedsim.core.errors import unknown
 from fedsim.report import metrics
 from fedsim.report.numbers import factor, number, size
 from fedsim.report.options import Options
-from fedsim.report.ranking import Entry, Ranking
+from fedsim.report.ranking import BROKE, Entry, Ranking
 from fedsim.report.series import Series, read_series
 
 _LONGEST_VALUE = 80
@@ -122,7 +122,12 @@ def answer(ranking: Ranking, options: Options) -> tuple[str, str]:
         if best.succeeded:
             return "", "The only runs that succeeded use x*, which no real method knows."
         every = " on every seed" if any(len(entry.rows) > 1 for entry in ranking.entries) else ""
-        return "", f"No run reached {target}{every}." if target.thresholds else f"No run ended well{every}."
+        if target.thresholds:
+            return "", f"No run reached {target}{every}."
+        if BROKE not in best.outcomes:
+            return "", f"No run has a result{every}. {best.name}: {best.outcome}."
+        ending = ", ".join(f"{key} {number(best.median(key))}" for key in (ranking.metric, "constraint"))
+        return "", f"No run keeps g ≤ {number(target.violation)}{every}. {best.name} ends with {ending}."
     up, down, total = (size(best.median(cost)) for cost in ("uplink", "downlink", "total"))
     weighted = "" if options.downlink_weight == 1 else f", weighted by {options.downlink_weight:g}"
     spent = f"{total}{' per worker' if options.per_worker else ''} ({up} up, {down} down{weighted})"

@@ -112,7 +112,7 @@ class Ranking:
         error = entry.median(self.metric)
         error = math.inf if error is None else -error if metrics.higher_is_better(self.metric) else error
         score = entry.median("total") if entry.succeeded and self.target.thresholds else error
-        return not entry.eligible, not entry.succeeded, entry.diverged, BROKE in entry.outcomes, score
+        return not entry.eligible, not entry.succeeded, entry.diverged, score
 
     @cached_property
     def ranks(self) -> dict[Entry, int]:

@@ -132,6 +132,11 @@ def test_a_run_that_ignored_the_constraint_does_not_win(tmp_path):
     assert ranking.outcome[["cheat", "never"]].tolist() == ["breaks the constraint", "infeasible"]
 
 
+def test_a_study_in_which_all_break_the_constraint_still_gives_its_figures(tmp_path):
+    add_run(tmp_path, "loose", STUCK, columns={"constraint": [1, 0.25]}, status="finished", stop={})
+    assert report(tmp_path)[1] == ["No run keeps g ≤ 0. loose ends with gap 0.5, constraint 0.25."]
+
+
 def test_without_a_target_nothing_is_ranked_until_one_is_given(tmp_path):
     for label, gaps, up in (("costly", FAST, 1000), ("cheap", [1, 0.1, 0.05, 0.04], 1), ("stuck", STUCK, 1)):
         add_run(tmp_path, label, gaps, up=up, status="finished", stop={})
