@@ -20,7 +20,7 @@ from fedsim.study.request import Request
 from fedsim.study.runs import expand_points
 from fedsim.study.tuning.entries import Settings, find_entries
 from fedsim.study.tuning.export import TUNED, run_table, study_text
-from fedsim.study.tuning.goals import COSTS, judge_of
+from fedsim.study.tuning.goals import COSTS, Tier, judge_of
 from fedsim.study.tuning.options import Options
 from fedsim.study.tuning.search import Search
 from fedsim.study.tuning.trials import JOURNAL, TABLE, Journal, Lab, Trial, Trials, with_step
@@ -124,10 +124,10 @@ def _summary(search: Search, shortlist: Shortlist) -> str:
     if not any(trial.met for trial in search.done) and search.trials.goal in COSTS:
         lines.append("No trial reached the target. Raise rounds, loosen stop, or try --patient.")
     held = shortlist.results(choice)
-    if search.rival and search.trials.goal in COSTS and all(trial.met for trial in held):
-        ratio = max(trial.score.value for trial in held) / (search.rival.value or 1)
-        if ratio > 2:
-            lines.append(f"Note: one fresh seed cost {ratio:.1f} times what the search saw. List more seeds.")
+    worst = max(trial.score for trial in held)
+    if search.rival and worst.tier == Tier.MET and 0 < 2 * search.rival.value < worst.value:
+        ratio = worst.value / search.rival.value
+        lines.append(f"Note: on one fresh seed it did {ratio:.2g} times worse than in the search. List more seeds.")
     return "\n  ".join([*lines, *(f"Note: {note}." for note in search.notes)])
 
 
