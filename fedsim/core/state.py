@@ -36,6 +36,8 @@ def _leaves(node: Any, path: tuple[str, ...], placement: str | None) -> Iterator
             yield from _leaves(getattr(node, field.name), (*path, field.name), inner)
     elif isinstance(node, dict):
         for key, child in node.items():
+            if not isinstance(key, str) or "/" in key:
+                raise InputError(f"state '{'.'.join(path)}' has the key {key!r}. Keys must be text without a '/'.")
             yield from _leaves(child, (*path, key), placement)
     elif node is None or isinstance(node, np.ndarray | np.generic | int | float | str):
         yield "/".join(path), node, placement

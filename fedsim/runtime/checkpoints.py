@@ -1,7 +1,8 @@
 """A run's checkpoints on disk: the latest, and the one before it in case that is damaged.
 
 A file is a series of msgpack values, each behind its length in 8 bytes: the format and round, a head with the
-server's side, then the workers' state by worker number. Its last 4 bytes are the CRC-32 of all before them.
+server's side, then the workers' state by worker number. A value's large arrays follow it, each behind its length too.
+The last 4 bytes are the CRC-32 of all before them.
 """
 
 import zlib
@@ -10,7 +11,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fedsim.core import packing
+from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
 from fedsim.core.files import replacing
 
@@ -30,8 +34,13 @@ def _intact(path: Path) -> bool:
 
 def _values(path: Path) -> Iterator[dict[str, Any]]:
     with path.open("rb") as file:
-        while len(length := file.read(8)) == 8:
-            yield packing.unpack(file.read(int.from_bytes(length)))
+
+        def next_part() -> Array:
+            return np.fromfile(file, np.uint8, int.from_bytes(file.read(8)))
+
+        end = path.stat().st_size - 4
+        while file.tell() < end:
+            yield packing.unpack(next_part(), next_part)
 
 
 class CheckpointFile:
@@ -63,9 +72,10 @@ class CheckpointFile:
         with replacing(self.path, keep_as=self.previous if self._start == self.path else None) as file:
             checksum = 0
             for value in chain([{"format": FORMAT, "round": head["round"]}, head], blocks):
-                packed = packing.pack(value)
-                for part in (len(packed).to_bytes(8), packed):
-                    file.write(part)
-                    checksum = zlib.crc32(part, checksum)
+                apart: list[Array] = []
+                for part in (packing.pack(value, apart), *(array.data for array in apart)):
+                    length = len(part).to_bytes(8)
+                    file.writelines((length, part))
+                    checksum = zlib.crc32(part, zlib.crc32(length, checksum))
             file.write(checksum.to_bytes(4, "little"))
         self._start = self.path

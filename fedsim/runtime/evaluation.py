@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from fedsim.core import packing
 from fedsim.core.arrays import Array
 from fedsim.core.randomness import Draws
 from fedsim.core.sums import add_rows
 from fedsim.problems.base import Oracle
 from fedsim.runtime.protocol import Cohort
-from fedsim.runtime.transport import Kind, Transport
+from fedsim.runtime.transport import Transport
 
 Measures = dict[str, Array]
 _FEW_ENTRIES = 1 << 13
@@ -24,9 +23,8 @@ def measure_fleet(
     transport: Transport, cohorts: list[Cohort], points: list[Array]
 ) -> tuple[list[Measures], Measures, Array | None]:
     """Every worker's measures at each point and of its own state, and Σ∇f_i at the first point if there is one."""
-    request = packing.pack(points)
     for cohort in cohorts:
-        transport.send(cohort.rank, request, "evaluation", Kind.VALUE)
+        transport.send_value(cohort.rank, points, "evaluation")
     replies, total = [], None
     for cohort in cohorts:
         *measures, gradients = transport.receive_value(cohort.rank)

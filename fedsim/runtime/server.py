@@ -71,6 +71,7 @@ class ServerRun:
         self.s = self.method.server_start(self.plan.x0.copy(), links)
         if not isinstance(self.s, ServerState):
             raise InputError("server_start must return a fedsim.ServerState, or a dataclass derived from it")
+        state.flatten(self._state())  # refuses now what the first checkpoint would
         self.s.output.kind = self.plan.output
         links.ledger.end_round()
         self._origin = perf_counter()

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from fedsim.core import packing
 from fedsim.core.errors import InputError
 from fedsim.runtime import inputs, relay
 from fedsim.runtime.assignment import Assignment, Checkpoints, Outcome, Progress, Referee
@@ -15,7 +14,7 @@ from fedsim.runtime.plan import Plan
 from fedsim.runtime.preparation import Preparer, data_key
 from fedsim.runtime.protocol import Cohort, deal_cohorts
 from fedsim.runtime.server import ServerRun
-from fedsim.runtime.transport import Kind, Transport
+from fedsim.runtime.transport import Transport
 
 _WORK_A_COHORT = 100_000
 """Nanoseconds a round. With less for each cohort, their messages cost more than their cores gain."""
@@ -66,11 +65,12 @@ class Session:
 
     def _deal(self, plan: Plan, cohort: Cohort) -> None:
         key = data_key(plan.spec)
-        shard = packing.pack(self.preparer.instance(plan.spec).shard(range(cohort.start, cohort.stop)))
-        self.transport.send(cohort.rank, shard, "control", Kind.VALUE)
-        self.transport.flush()
+        shard = self.preparer.instance(plan.spec).shard(range(cohort.start, cohort.stop))
+        before = self.transport.sent_bytes["control"]
+        self.transport.send_value(cohort.rank, shard, "control")
         self._shards[cohort.rank] = (key, cohort)
-        self._data_bytes[key] = len(shard) + (self._data_bytes[key] if cohort.start else 0)
+        size = self.transport.sent_bytes["control"] - before
+        self._data_bytes[key] = size + (self._data_bytes[key] if cohort.start else 0)
 
     def _begin(
         self, assignment: Assignment, server: int, ranks: list[int]

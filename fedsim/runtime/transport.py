@@ -160,13 +160,19 @@ class Transport:
         return self._status.source
 
     def send_value(self, peer: int, value: Any, purpose: str) -> None:
-        self.send(peer, packing.pack(value), purpose, Kind.VALUE)
+        """Large arrays go uncopied, so then this waits until `peer` has them."""
+        apart: list[Array] = []
+        self.send(peer, packing.pack(value, apart), purpose, Kind.VALUE)
+        if apart:
+            for buffer in apart:
+                self.send(peer, buffer, purpose, Kind.VALUE)
+            self.flush()
 
     def receive_value(self, peer: int) -> Any:
         message = self.receive(peer)
         if message.kind != Kind.VALUE:
             raise ProtocolError(f"rank {peer} sent a message that rank {self.rank} never asked for")
-        return packing.unpack(message.buffer)
+        return packing.unpack(message.buffer, lambda: self.receive(peer).buffer)
 
     def close(self) -> None:
         self.flush()

@@ -21,7 +21,7 @@ LIBRARIES = ("mpich", "openmpi")
 
 # DIANA, which misbehaves as the environment says. So the study is the same run whatever happens to it.
 PLUGIN = """
-import os, sys, time
+import os, resource, sys, time
 from dataclasses import dataclass
 from fedsim.methods.base import Method
 
@@ -44,6 +44,8 @@ class Moody(Method.find("diana")):
     def server_round(self, s, workers):
         if FAULT == "server" and workers.round == 5:
             raise ZeroDivisionError("the server's own cause")
+        if FAULT == "full" and workers.round == 2005:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
         time.sleep(PAUSE)
         super().server_round(s, workers)
 """

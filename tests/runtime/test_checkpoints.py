@@ -65,6 +65,26 @@ def test_a_write_that_does_not_fit_keeps_what_was_there(tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_a_job_that_cannot_write_says_so_and_keeps_what_was_there(study, unbroken, tmp_path):
+    shutil.copytree(unbroken, out := tmp_path / "out")
+    said = finish(study, out, "--set", "rounds=2010", ranks=2, status=1, FAULT="full")
+    assert "error: cannot write" in said
+    assert "Traceback" not in said
+    assert essence(out) == essence(unbroken)
+
+
+def test_large_arrays_come_back_whole(tmp_path):
+    arrays = {"wide": np.arange(1e5).reshape(100, -1).T, "small": np.float32(2), "flags": np.arange(10**6) % 3 == 0}
+    file = CheckpointFile(tmp_path / "checkpoint.msgpack")
+    file.save({"round": 1, **arrays}, [arrays])
+    file.choose(pytest.fail)
+    for value in (loaded := list(file.load())):
+        for name, array in arrays.items():
+            np.testing.assert_array_equal(value[name], array, strict=True)
+        assert value["wide"].flags.writeable
+    assert len(loaded) == 2
+
+
 def test_a_draft_left_by_a_crash_is_taken_over(tmp_path):
     (tmp_path / ".file.part").write_bytes(b"half of a longer text")
     with replacing(tmp_path / "file") as file:
