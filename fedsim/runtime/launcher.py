@@ -31,6 +31,9 @@ _OPEN_MPI = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
+# Inside a batch system's allocation, mpiexec would ask that for the ranks, and spread them over its nodes.
+_HERE = {"HYDRA_RMK": "user", "HYDRA_LAUNCHER": "fork"}
+_OF_AN_ALLOCATION = ("SLURM_JOBID", "SLURM_NODELIST", "PMIX_RANK", "PMIX_NAMESPACE", "HYDRA_")
 _SHARED_BYTES_A_RANK = 6 << 20
 _CAUSE_FILES = "*.cause?"
 
@@ -57,9 +60,8 @@ def environment(ranks: int = 2) -> dict[str, str]:
     # A container's 64 MB are too little for MPICH's default transport. Its other one needs a fifth as much.
     if Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free < ranks * _SHARED_BYTES_A_RANK:
         defaults["MPIR_CVAR_CH4_NETMOD"] = "ofi"
-    # Inside a Slurm allocation, mpiexec would spread the ranks over its nodes.
-    inherited = {name: value for name, value in os.environ.items() if name not in ("SLURM_NODELIST", "SLURM_JOBID")}
-    return {**defaults, **inherited, **ONE_THREAD}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_OF_AN_ALLOCATION)}
+    return {**defaults, **inherited, **_HERE, **ONE_THREAD}
 
 
 @contextmanager

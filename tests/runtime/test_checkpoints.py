@@ -4,6 +4,7 @@ import json
 import resource
 import shutil
 import signal
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ import fedsim
 from fedsim.core.errors import InputError, LaunchError
 from fedsim.core.files import replacing
 from fedsim.runtime.checkpoints import CheckpointFile
+from fedsim.study.files import read_study
+from fedsim.study.request import Request, submit
 from tests.runtime.jobs import essence, finish, ledger, make_study, start_slowly
 from tests.support import run
 
@@ -147,3 +150,13 @@ def test_runs_side_by_side_are_interrupted_and_resumed_like_any(tmp_path):
     run(study, tmp_path / "out", ranks=5)
     assert essence(tmp_path / "out") == essence(run(study, tmp_path / "alone").folder)
     assert json.loads((tmp_path / "out/ledger.json").read_text())["by_purpose"]["discarded"] == 0
+
+
+def test_light_runs_share_out_the_ranks_that_fedsim_chose(tmp_path, monkeypatch):
+    monkeypatch.setattr("fedsim.runtime.launcher.cores", lambda: 4)
+    monkeypatch.setenv("PAUSE", "0.01")
+    study, events = make_study(tmp_path, workers=2, rounds=100, seed=[0, 1]), []
+    submit(Request(read_study(study), str(tmp_path / "out")), None, events.append)
+    assert ledger(tmp_path / "out")["ranks"] == 5
+    before_any_ended = takewhile(lambda event: event["event"] != "ended", events)
+    assert len({event["label"] for event in before_any_ended if event["event"] == "progress"}) == 2
