@@ -127,6 +127,10 @@ class Oracle(ABC):
         """The exact ∇f_i(x), for `grad_norm`, or None if there is none. Changes no state."""
         return None
 
+    def measure_with_gradient(self, x: Array, draws: Draws) -> tuple[dict[str, Array], Array | None]:
+        """Both of those, for an oracle that can share work between them."""
+        return self.measure(x, draws), self.measure_gradient(x)
+
 
 class Coordinator:
     """The server's side of a problem. It never sees training data."""

@@ -110,5 +110,4 @@ class LinearInstance(Instance):
         return self.problem.sigma(rows.largest_sample(centre, radius) if rows else 0.0)
 
     def gradients(self, x: Array) -> Array:
-        with np.errstate(over="ignore"):
-            return LossTerm(self.loss, self.objective.shard(range(self.space.workers))).gradient(x)
+        return LossTerm(self.loss, self.objective.shard(range(self.space.workers))).gradient(x)

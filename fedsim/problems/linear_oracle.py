@@ -1,6 +1,7 @@
 """The workers' side of a linear model."""
 
-from copy import copy
+import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,68 +11,63 @@ from fedsim.core.randomness import Draws, Purpose
 from fedsim.links import ServerLink
 from fedsim.problems.balls import Ball
 from fedsim.problems.base import Oracle
-from fedsim.problems.designs import design
 from fedsim.problems.losses import Loss
 from fedsim.problems.sampling import Sampled, choose_rows
+from fedsim.problems.sweeps import dense_sweep, sparse_sweep
+
+_NO_VALUES, _NO_GRADIENTS = np.empty(0), np.empty((0, 0))
 
 
 class LossTerm:
-    """weight · Σ loss(a·x, y) over each worker's rows, + (l2/2)‖x‖² + nonconvex · Σ x²/(1 + x²) + offset."""
+    """Σ weight · loss(a·x, y) over each worker's rows, plus a penalty. With `batch`, an unbiased estimate of that."""
 
-    def __init__(self, loss: Loss, shard: dict[str, Any]) -> None:
-        self.loss = loss
-        self.bounds, self.targets = shard["bounds"], shard["targets"]
-        self.design = design(self.bounds, shard["design"])
-        self.l2, self.nonconvex, self.offset = shard["l2"], shard["nonconvex"], shard["offset"]
-        self.shape = (-1, *shard["shape"])
-        self._weigh(np.diff(self.bounds), shard["weight"])
+    def __init__(self, loss: Loss, shard: dict[str, Any], batch: int | None = None) -> None:
+        self.loss, self.shard, self.batch = loss, shard, batch
+        held = np.diff(shard["bounds"])
+        self.counts = held if batch is None else np.minimum(held, batch)
+        self.weights = np.repeat(shard["weight"] * (held / np.maximum(self.counts, 1)), self.counts)
+        self.predictions = np.empty((self.weights.size, *shard["shape"][1:]))
+        """Those of the last call."""
+        self._bounds = np.cumsum([0, *self.counts.tolist()], dtype=np.uint64)
+        self._shape = (held.size, math.prod(shard["shape"]))
+        self._use(slice(None))
 
-    def _weigh(self, counts: Array, weights: Any) -> None:
-        self.counts = counts
-        self.weights = weights
-        self.owners = np.repeat(np.arange(counts.size), counts)
-        self.row_weights = np.repeat(np.broadcast_to(weights, counts.size), counts)
-        if len(self.shape) == 3:
-            self.row_weights = self.row_weights[:, None]
+    def _use(self, chosen: Array | slice) -> None:
+        shard = self.shard
+        rest = (shard["targets"][chosen], self.weights, self.predictions, self.loss.code, shard["penalty"])
+        if "rows" in shard:
+            self._sweep = partial(dense_sweep, self._bounds, shard["rows"][chosen], *rest)
+        else:
+            rows = (shard["spans"][chosen], shard["columns"], shard["entries"])
+            self._sweep = partial(sparse_sweep, self._bounds, *rows, *rest)
 
-    def predict(self, x: Array) -> Array:
-        return self.design.predict(x.reshape(self.shape))
+    def draw(self, draws: Draws) -> None:
+        """Choose the minibatch. A term with a `batch` may be used only after this."""
+        assert self.batch
+        self._use(choose_rows(draws.keys(), self.shard["bounds"], self.batch))
 
-    def total(self, of_rows: Array) -> Array:
-        """Each worker's weighted sum of a number a row."""
-        return self.weights * np.bincount(self.owners, of_rows, self.counts.size)  # type: ignore[no-any-return]
+    def _points(self, x: Array) -> Array:
+        # The kernels check no bounds.
+        if x.shape != self._shape and x.shape != self._shape[1:] and x.shape != (1, self._shape[1]):
+            raise ValueError(f"an oracle takes one point or one a worker, {self._shape}, not shape {x.shape}")
+        return np.ascontiguousarray(x if x.ndim == 2 else x[None], np.float64)
 
     def value(self, x: Array) -> Array:
-        squares = np.square(x)
-        penalty = self.l2 / 2 * squares.sum(axis=-1) + self.offset
-        if self.nonconvex:
-            penalty += self.nonconvex * (squares / (1 + squares)).sum(axis=-1)
-        return self.total(self.loss.value(self.predict(x), self.targets)) + penalty  # type: ignore[no-any-return]
+        self._sweep(self._points(x), values := np.empty(self._shape[0]), _NO_GRADIENTS)
+        return values
 
     def gradient(self, x: Array) -> Array:
-        slopes = self.loss.slope(self.predict(x), self.targets)
-        slopes *= self.row_weights
-        gradients = np.empty((self.counts.size, x.shape[-1]))
-        gradients[:] = (self.l2 + 2 * self.nonconvex / np.square(1 + x * x)) * x if self.nonconvex else self.l2 * x
-        self.design.add_combinations(gradients.reshape(self.shape), slopes)
+        self._sweep(self._points(x), _NO_VALUES, gradients := np.empty(self._shape))
         return gradients
 
+    def value_and_gradient(self, x: Array) -> tuple[Array, Array]:
+        self._sweep(self._points(x), values := np.empty(self._shape[0]), gradients := np.empty(self._shape))
+        return values, gradients
 
-class Minibatches:
-    """Unbiased estimates of a term, from `batch` rows a worker."""
-
-    def __init__(self, whole: LossTerm, batch: int) -> None:
-        self.whole, self.batch = whole, batch
-        self.part = copy(whole)
-        counts = np.minimum(whole.counts, batch)
-        self.part.bounds = np.concatenate([[0], np.cumsum(counts)])
-        self.part._weigh(counts, whole.weights * (whole.counts / np.maximum(counts, 1)))
-
-    def draw(self, draws: Draws) -> LossTerm:
-        whole, part = self.whole, self.part
-        chosen = choose_rows(draws.keys(), whole.bounds, self.batch)
-        part.design, part.targets = whole.design.take(part.bounds, chosen), whole.targets[chosen]
-        return part
+    def accuracy(self) -> Array:
+        """Each worker's weighted count of the labels that the last call predicted."""
+        correct = self.loss.correct(self.predictions, self.shard["targets"])
+        return self.shard["weight"] * np.diff(np.concatenate([[0], np.cumsum(correct)])[self.shard["bounds"]])  # type: ignore[no-any-return]
 
 
 class BallTerm:
@@ -98,18 +94,16 @@ class LinearOracle(Oracle):
         self.options = options
         self.objective = LossTerm(loss, shard["objective"])
         self.test = LossTerm(loss, shard["test"]) if "test" in shard else None
-        self.terms: dict[str, LossTerm | BallTerm] = {"objective": self.objective}
+        self.constraint: LossTerm | BallTerm | None = BallTerm(ball, workers.size) if ball else None
         if "constraint" in shard:
-            self.terms["constraint"] = LossTerm(loss, shard["constraint"])
-        elif ball:
-            self.terms["constraint"] = BallTerm(ball, workers.size)
+            self.constraint = LossTerm(loss, shard["constraint"])
         calls = {
-            _GRAD_F: (self.objective, options.batch),
-            _GRAD_G: (self.terms.get("constraint"), options.batch),
-            _G: (self.terms.get("constraint"), options.constraint_batch),
+            _GRAD_F: ("objective", options.batch),
+            _GRAD_G: ("constraint", options.batch),
+            _G: ("constraint", options.constraint_batch),
         }
         self.minibatches = {
-            call: Minibatches(term, batch) for call, (term, batch) in calls.items() if batch and type(term) is LossTerm
+            call: LossTerm(loss, shard[name], batch) for call, (name, batch) in calls.items() if batch and name in shard
         }
         self.noisy = bool(self.minibatches or options.constraint_noise)
         self.draws: Draws | None = None
@@ -122,33 +116,42 @@ class LinearOracle(Oracle):
         if self.noisy:
             self.draws = draws
 
-    def _counted(self, name: str, call: int) -> LossTerm | BallTerm:
-        term = self.terms[name]
+    def _counted(self, term: LossTerm | BallTerm | None, call: int) -> LossTerm | BallTerm:
         if self.draws and call in self.minibatches:
-            term = self.minibatches[call].draw(self.draws.child(call))
+            (term := self.minibatches[call]).draw(self.draws.child(call))
+        if term is None:
+            raise NotImplementedError("this problem has no constraint")
         self.samples += term.counts
         return term
 
     def grad_f(self, x: Array) -> Array:
-        return self._counted("objective", _GRAD_F).gradient(x)
+        return self._counted(self.objective, _GRAD_F).gradient(x)
 
     def g(self, x: Array) -> Array:
-        values = self._counted("constraint", _G).value(x)
+        values = self._counted(self.constraint, _G).value(x)
         if self.draws and self.options.constraint_noise:
             values += self.options.noise_on_g(self.draws.child(_NOISE))
         return values
 
     def grad_g(self, x: Array) -> Array:
-        return self._counted("constraint", _GRAD_G).gradient(x)
+        return self._counted(self.constraint, _GRAD_G).gradient(x)
+
+    def _measures(self, x: Array, objective: Array) -> dict[str, Array]:
+        measures = {"objective": objective}
+        if self.constraint:
+            measures["constraint"] = self.constraint.value(x)
+        if self.test:
+            measures["test_loss"] = self.test.value(x)
+            if self.test.loss.targets != "numbers":
+                measures["test_accuracy"] = self.test.accuracy()
+        return measures
 
     def measure(self, x: Array, draws: Draws) -> dict[str, Array]:
-        measures = {name: term.value(x) for name, term in self.terms.items()}
-        if test := self.test:
-            z = test.predict(x)
-            measures["test_loss"] = test.total(test.loss.value(z, test.targets))
-            if test.loss.targets != "numbers":
-                measures["test_accuracy"] = test.total(test.loss.correct(z, test.targets))
-        return measures
+        return self._measures(x, self.objective.value(x))
 
     def measure_gradient(self, x: Array) -> Array:
         return self.objective.gradient(x)
+
+    def measure_with_gradient(self, x: Array, draws: Draws) -> tuple[dict[str, Array], Array]:
+        values, gradients = self.objective.value_and_gradient(x)
+        return self._measures(x, values), gradients

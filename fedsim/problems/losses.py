@@ -7,20 +7,25 @@ from typing import Any, Literal
 import numpy as np
 
 from fedsim.core.arrays import Array
+from fedsim.problems import sweeps
 
 
-class Loss(ABC):
+class Loss:
     targets: Literal["signs", "numbers", "classes"]
+    code: int
+    """Its number in `sweeps`, which has its formula."""
     smooth: bool = True
     curvature: float
     """The largest second derivative or, for a nonsmooth loss, that of its smooth kin."""
 
-    @abstractmethod
-    def value(self, z: Array, y: Array) -> Array: ...
+    def value(self, z: Array, y: Array) -> Array:
+        sweeps.apply_loss(self.code, z, y, losses := np.empty(y.size), np.empty(z.shape))
+        return losses
 
-    @abstractmethod
     def slope(self, z: Array, y: Array) -> Array:
         """A subgradient in z."""
+        sweeps.apply_loss(self.code, z, y, np.empty(0), slopes := np.empty(z.shape))
+        return slopes
 
     def bend(self, z: Array, y: Array) -> Array:
         """The second derivative in z; for several outputs, its diagonal."""
@@ -41,14 +46,8 @@ class Loss(ABC):
 
 class LogisticLoss(Loss):
     targets = "signs"
+    code = sweeps.LOGISTIC
     curvature = 0.25
-
-    def value(self, z: Array, y: Array) -> Array:
-        margin = y * z
-        return np.log1p(np.exp(-np.abs(margin))) - np.minimum(margin, 0)  # type: ignore[no-any-return]
-
-    def slope(self, z: Array, y: Array) -> Array:
-        return y / (-1 - np.exp(y * z))  # type: ignore[no-any-return]
 
     def bend(self, z: Array, y: Array) -> Array:
         small = np.exp(-np.abs(z))
@@ -57,13 +56,8 @@ class LogisticLoss(Loss):
 
 class SquaredLoss(Loss):
     targets = "numbers"
+    code = sweeps.SQUARED
     curvature = 1.0
-
-    def value(self, z: Array, y: Array) -> Array:
-        return 0.5 * np.square(z - y)  # type: ignore[no-any-return]
-
-    def slope(self, z: Array, y: Array) -> Array:
-        return z - y
 
     def bend(self, z: Array, y: Array) -> Array:
         return np.ones(z.shape)
@@ -76,23 +70,16 @@ class SoftmaxLoss(Loss):
     """z has a column for each class, and y is the class's number."""
 
     targets = "classes"
+    code = sweeps.SOFTMAX
     curvature = 0.5
 
-    def probabilities(self, z: Array) -> Array:
-        powers = np.exp(z - z.max(axis=1, keepdims=True))
-        return powers / powers.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
-
-    def value(self, z: Array, y: Array) -> Array:
-        z = z - z.max(axis=1, keepdims=True)
-        return np.log(np.exp(z).sum(axis=1)) - z[np.arange(y.size), y]  # type: ignore[no-any-return]
-
-    def slope(self, z: Array, y: Array) -> Array:
-        slopes = self.probabilities(z)
-        slopes[np.arange(y.size), y] -= 1
-        return slopes
+    def probabilities(self, z: Array, y: Array) -> Array:
+        found = self.slope(z, y)
+        found[np.arange(y.size), y] += 1
+        return found
 
     def bend(self, z: Array, y: Array) -> Array:
-        p = self.probabilities(z)
+        p = self.probabilities(z, y)
         return p * (1 - p)  # type: ignore[no-any-return]
 
     def steepest(self, z: Array, y: Array, reach: Array) -> Any:
@@ -102,7 +89,7 @@ class SoftmaxLoss(Loss):
         return z.argmax(axis=1) == y  # type: ignore[no-any-return]
 
 
-class KinkedLoss(Loss):
+class KinkedLoss(Loss, ABC):
     """Linear on either side of z = y, where it is zero."""
 
     smooth = False
@@ -117,13 +104,8 @@ class KinkedLoss(Loss):
 
 class HingeLoss(KinkedLoss):
     targets = "signs"
+    code = sweeps.HINGE
     curvature = 0.25
-
-    def value(self, z: Array, y: Array) -> Array:
-        return np.maximum(0, 1 - y * z)  # type: ignore[no-any-return]
-
-    def slope(self, z: Array, y: Array) -> Array:
-        return -y * (y * z < 1)
 
     def sides(self, y: Array) -> tuple[Array, Array]:
         return np.minimum(-y, 0), np.maximum(-y, 0)
@@ -131,13 +113,8 @@ class HingeLoss(KinkedLoss):
 
 class AbsoluteLoss(KinkedLoss):
     targets = "numbers"
+    code = sweeps.ABSOLUTE
     curvature = 1.0
-
-    def value(self, z: Array, y: Array) -> Array:
-        return np.abs(z - y)  # type: ignore[no-any-return]
-
-    def slope(self, z: Array, y: Array) -> Array:
-        return np.sign(z - y)  # type: ignore[no-any-return]
 
     def sides(self, y: Array) -> tuple[Array, Array]:
         return np.full(y.shape, -1.0), np.ones(y.shape)

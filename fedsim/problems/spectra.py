@@ -1,5 +1,6 @@
 """Extreme eigenvalues of AᵀA, from which a linear model's constants follow."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -7,9 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from fedsim.core.arrays import Array
+from fedsim.problems import sweeps
 
 _DIRECT = 300
 """The largest Gram matrix for which all eigenvalues are cheaper than Lanczos's one."""
+_LARGE = 4_000_000
+"""Entries beyond which a matrix does not fit in a processor's cache."""
 _TINY = 32
 """Shards with no more rows are handled together."""
 
@@ -31,6 +35,13 @@ def squared_row_norms(rows: Any) -> Array:
     return rows.power(2).sum(axis=1) if sparse.issparse(rows) else np.einsum("ij,ij->i", rows, rows)  # type: ignore[no-any-return]
 
 
+def normal_product(rows: Any, weights: Array, v: Array) -> Array:
+    """Aᵀ diag(weights) A v, for each column of v and of `weights` if they have several."""
+    if v.ndim == 1 and isinstance(rows, np.ndarray) and rows.size > _LARGE and rows.flags.c_contiguous:
+        return sweeps.normal_product(rows, weights, v)
+    return rows.T @ (weights * (rows @ v))  # type: ignore[no-any-return]
+
+
 def largest_eigenvalue(rows: Any) -> float:
     """‖A‖₂²."""
     tall = rows if rows.shape[0] >= rows.shape[1] else rows.T
@@ -39,10 +50,14 @@ def largest_eigenvalue(rows: Any) -> float:
         return float(np.linalg.eigvalsh(gram(tall))[-1]) if size else 0.0
     from scipy.sparse.linalg import LinearOperator, eigsh
 
-    operator = LinearOperator((size, size), lambda v: tall.T @ (tall @ v), dtype=float)
-    start = operator @ np.random.default_rng(0).normal(size=size)
+    large = rows.size > _LARGE
+    side = rows if large and isinstance(rows, np.ndarray) else tall
+    operator = LinearOperator((side.shape[1],) * 2, partial(normal_product, side, np.ones(side.shape[0])), dtype=float)
+    start = operator @ np.random.default_rng(0).normal(size=side.shape[1])
+    if not start.any():
+        return 0.0
     # The eigenvalue's error is about the square of this tolerance on the residual.
-    return float(eigsh(operator, 1, v0=start, tol=1e-6, return_eigenvectors=False)[0]) if start.any() else 0.0
+    return float(eigsh(operator, 1, v0=start, tol=1e-3 if large else 1e-6, return_eigenvectors=False)[0])
 
 
 def largest_variance(rows: Any) -> float:

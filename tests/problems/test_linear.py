@@ -7,6 +7,7 @@ from scipy import sparse, special
 from fedsim.core.errors import InputError
 from fedsim.core.randomness import Draws, Purpose
 from fedsim.problems import spectra
+from fedsim.problems.losses import LOSSES
 from fedsim.runtime.plan import build_problem
 
 N = 5
@@ -72,10 +73,37 @@ def test_large_predictions_do_not_overflow(name):
     instance, oracle = on_gaussian(name, 0.5)
     x = 1e5 * np.random.default_rng(1).normal(size=instance.space.size)
     rows, targets, _ = pooled(instance)
-    with np.errstate(over="ignore"):
-        assert np.isfinite(oracle.grad_f(x)).all()
-        found = oracle.measure(x, draws(0))["objective"].mean()
+    assert np.isfinite(oracle.grad_f(x)).all()
+    found = oracle.measure(x, draws(0))["objective"].mean()
     assert found == pytest.approx(PLAIN[name](rows @ x.reshape(instance.objective.shape), targets).mean(), rel=1e-13)
+
+
+def test_the_logistic_loss_is_exact_to_rounding():
+    z = np.concatenate([np.linspace(-690, 690, 200_001), np.geomspace(1e-300, 1, 1000)])
+    y, loss = np.ones(z.size), LOSSES["logistic"]
+    np.testing.assert_allclose(loss.value(z, y), np.logaddexp(0, -z), rtol=1e-15)
+    np.testing.assert_allclose(loss.slope(z, y), -special.expit(-z), rtol=1e-15)
+    for name in ("logistic", "ridge", "absolute", "hinge"):
+        assert not np.isfinite(LOSSES[name].value(np.array([np.nan, -np.inf]), np.ones(2))).any()
+
+
+@pytest.mark.parametrize("name", ["logistic", "softmax"])
+def test_wide_dense_rows_in_blocks_and_binary_sparse_rows(name, tmp_path):
+    rng = np.random.default_rng(0)
+    rows, labels = rng.random((1500, 2900)) < 0.01, rng.integers(2, size=1500)
+    np.savez(tmp_path / "dense.npz", X=rows, y=labels)
+    csr = sparse.csr_array(rows)
+    np.savez(
+        tmp_path / "csr.npz", y=labels, **{key: getattr(csr, key) for key in ("data", "indices", "indptr", "shape")}
+    )
+    x, found = rng.normal(size=2900 * (2 if name == "softmax" else 1)), []
+    for file in ("dense.npz", "csr.npz"):
+        instance, oracle = prepared(name=name, data=str(tmp_path / file), l2=0.01)
+        measures, gradients = oracle.measure_with_gradient(x, draws(0))
+        assert np.array_equal(gradients, oracle.grad_f(x))
+        found.append((measures["objective"], gradients, instance.objective.norm, instance.optimum().x))
+    for of_dense, of_sparse in zip(*found, strict=True):
+        np.testing.assert_allclose(of_dense, of_sparse, rtol=1e-9, atol=1e-14)
 
 
 @pytest.mark.parametrize(("norm", "order"), [("l2", 2), ("l1", 1), ("linf", np.inf)])

@@ -42,7 +42,7 @@ class _Rows:
         rows, y, loss = self.term.features, self.term.targets, self.term.loss.rounded(self.width)
         z, apply = rows @ x, None
         if isinstance(loss, SoftmaxLoss):
-            p = loss.probabilities(z)
+            p = loss.probabilities(z, y)
 
             def apply(change: Array) -> Array:
                 return p * (change - np.einsum("ij,ij->i", p, change)[:, None]) / y.size  # type: ignore[no-any-return]

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from fedsim.core.arrays import Array
-from fedsim.problems.spectra import gram, gram_nanoseconds
+from fedsim.problems.spectra import gram, gram_nanoseconds, normal_product
 
 _MAX_STEPS = 200
 TYPICAL_PRODUCTS = 15
@@ -95,7 +95,7 @@ class Newton:
             v = flat.reshape(shape)
             total = at.diagonal * v
             for rows, diagonal, apply in at.bends:
-                total += rows.T @ (apply(rows @ v) if apply else diagonal * (rows @ v))
+                total += rows.T @ apply(rows @ v) if apply else normal_product(rows, diagonal, v)
             return total.ravel()  # type: ignore[no-any-return]
 
         scale = at.diagonal + sum(
