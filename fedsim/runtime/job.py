@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from fedsim.runtime.session import Session
     from fedsim.runtime.transport import Transport
 
+_LEAST_START_SECONDS = 60
+
 
 class JobReport(NamedTuple):
     """What rank 0 knows once the other ranks are done."""
@@ -96,7 +98,7 @@ def _gather_ledger(transport: "Transport") -> dict[str, Any]:
 def _joined(interruption: Interruption, deadline_seconds: float) -> Iterator[tuple["Transport", dict[int, str]]]:
     """The transport, and a table for the ranks' host names. An error in the block ends every rank."""
     with handling(STOP_SIGNALS, interruption.note):
-        transport = _wait_for_all_ranks_to_start(deadline_seconds)
+        transport = _wait_for_all_ranks_to_start(max(deadline_seconds, _LEAST_START_SECONDS))
         # Overflow is how a run diverges, and is recorded as that.
         with ending_the_job_on_error(transport), np.errstate(all="ignore"):
             from fedsim.runtime.watchdog import Watchdog

@@ -17,7 +17,7 @@ from sysconfig import get_path
 from types import FrameType
 
 from fedsim.core.errors import InputError, LaunchError
-from fedsim.runtime.events import Listener, events_in
+from fedsim.runtime.events import Listener, emit, events_in
 from fedsim.runtime.faults import CAUSES, RESUME, STOP_SIGNALS, Interruption, handling
 
 ONE_THREAD = dict.fromkeys(
@@ -34,7 +34,7 @@ _OPEN_MPI = {
 # Inside a batch system's allocation, mpiexec would ask that for the ranks, and spread them over its nodes.
 _HERE = {"HYDRA_RMK": "user", "HYDRA_LAUNCHER": "fork"}
 _OF_AN_ALLOCATION = ("SLURM_JOBID", "SLURM_NODELIST", "PMIX_RANK", "PMIX_NAMESPACE", "HYDRA_")
-_SHARED_BYTES_A_RANK = 6 << 20
+_SHARED_BYTES_A_RANK = 16 << 20
 _CAUSE_FILES = "*.cause?"
 
 
@@ -57,7 +57,7 @@ def mpiexec() -> str:
 
 def environment(ranks: int = 2) -> dict[str, str]:
     defaults = dict(_OPEN_MPI)
-    # A container's 64 MB are too little for MPICH's default transport. Its other one needs a fifth as much.
+    # A container's 64 MB are too little for MPICH's default transport. Its other one needs far less.
     if Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free < ranks * _SHARED_BYTES_A_RANK:
         defaults["MPIR_CVAR_CH4_NETMOD"] = "ofi"
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(_OF_AN_ALLOCATION)}
@@ -166,7 +166,9 @@ def obey_launching_process(interruption: Interruption) -> None:
 
     def listen() -> None:
         while line := os.read(0, 64):
-            interruption.pass_on(int(line.split()[0]))
+            interruption.pass_on(number := int(line.split()[0]))
+            if number == signal.SIGINT:
+                emit({"event": "notice", "text": "Stopping after this round. Ctrl-C again stops at once."})
         shutil.rmtree(os.environ[CAUSES], ignore_errors=True)
         os.kill(os.getpid(), signal.SIGKILL)
 

@@ -71,6 +71,8 @@ class _Folder:
         start = time.monotonic()
         if stored := read_records(self.out):
             writing.write_summary(self.out, stored)
+        else:
+            (self.out / layout.SUMMARY).unlink(missing_ok=True)
         self._next_summary = start + (time.monotonic() - start) / _SUMMARY_SHARE
 
 
@@ -95,6 +97,7 @@ def run_all(session: Session, specs: list[RunSpec], out: Path, overwrite: bool, 
     for assignment in pending:
         if assignment.stored_round is None:
             folder.clear(assignment.plan.spec.label)
+    folder.write_summary()
     listener({"event": "planned", "runs": len(pending), "kept": len(plans) - len(pending)})
     for outcome in session.run_many(pending):
         done = outcome.history[-1]["round"]

@@ -1,5 +1,6 @@
 """What each rank of a job does with a request. As a module, it is the program that the launcher starts."""
 
+import faulthandler
 import gc
 import hashlib
 import json
@@ -71,6 +72,7 @@ def carry_out(request: Request, listener: events.Listener, shared: dict[str, str
 
 def main() -> None:
     gc.set_threshold(50_000)  # at the default, collecting takes a tenth of the libraries' import
+    faulthandler.enable()
     os.environ[CAUSES] = str(Path(sys.argv[1]).parent)
     values = json.loads(Path(sys.argv[1]).read_bytes())
     try:

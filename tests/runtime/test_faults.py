@@ -121,6 +121,16 @@ def test_python_gets_the_cause_too(study, tmp_path, monkeypatch):
         run(study, tmp_path)
 
 
+def test_a_second_ctrl_c_stops_at_once(study, tmp_path):
+    with start(study, tmp_path, "--set", "checkpoint_seconds=0", PAUSE=1000) as job:
+        until(lambda: (tmp_path / "runs/run/checkpoint.msgpack").exists())
+        os.killpg(job.process.pid, signal.SIGINT)
+        until(lambda: "Ctrl-C again" in job.output)
+        os.killpg(job.process.pid, signal.SIGINT)
+        assert job.end() == 128 + signal.SIGINT
+        assert "stopped at once" in job.output
+
+
 SLOW_TO_PREPARE = """
 import pathlib, time
 from dataclasses import dataclass
