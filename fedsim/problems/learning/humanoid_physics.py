@@ -96,6 +96,8 @@ class Humanoids(Robots):
 
     def step(self, actions: Array, where: Mask) -> Step:
         before, controls = self.state.physics[where], _CONTROL_LIMIT * actions[where].clip(-1, 1).astype(float)
+        # A diverged policy is still evaluated once, and MuJoCo would log each NaN to a file.
+        controls[np.isnan(controls)] = 0
         path = np.empty((len(before), self._substeps, _STATE_SIZE))
         held = np.repeat(controls[:, None], self._substeps, axis=1)
         models = self.models[where].tolist()
