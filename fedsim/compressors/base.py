@@ -34,6 +34,8 @@ class Compressor(Component, ABC):
     names = NAMES
     exact: ClassVar[bool] = False
     """Whether it loses no more than float32 rounding."""
+    plain_type: ClassVar[str | None] = None
+    """The type of the entries, where a payload is nothing but an array of them."""
 
     def check(self, space: Space) -> None:
         """Raise `InputError` if the options do not fit vectors of `space`."""

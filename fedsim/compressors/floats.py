@@ -16,6 +16,7 @@ class Float32(Compressor):
     """No compression: 4 bytes an entry."""
 
     exact = deterministic = keeps_non_finite = True
+    plain_type = "<f4"
 
     def omega(self, space: Space) -> float:
         return 0.0
@@ -40,12 +41,14 @@ class Float32(Compressor):
 class Float64(Float32):
     """No compression and no rounding: 8 bytes an entry."""
 
+    plain_type = "<f8"
+
     def max_bits(self, space: Space) -> int:
         return 64 * space.size + 7
 
     def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
-        out.put_array(rows.astype("<f8", copy=False))
+        out.put_array(rows.astype(self.plain_type, copy=False))
         return Entries(rows.copy() if out.decodes else rows)
 
     def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
-        return Entries(source.take_array(space.size, "<f8").astype(space.dtype, copy=False))
+        return Entries(source.take_array(space.size, self.plain_type).astype(space.dtype, copy=False))

@@ -11,7 +11,7 @@ from fedsim.core.errors import InputError, located
 from fedsim.core.jit import kernel
 from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
-from fedsim.wire.frames import MAX_PAYLOAD_BYTES, NIL, Frames, Reader, Writer
+from fedsim.wire.frames import MAX_PAYLOAD_BYTES, NIL, Frames, Reader, Writer, frame_for
 
 MAX_SIZE = 2**30
 
@@ -66,6 +66,10 @@ class Form:
             raise InputError(f"a message of {compressor} could pass msgpack's limit of 4 GiB")
         self._dtype = np.dtype(space.dtype)
         self._trusted = compressor.keeps_non_finite
+        self._plain_type, self._plain_frame, self._plain_bytes = np.dtype(compressor.plain_type), b"", -1
+        if compressor.plain_type:
+            self._plain_frame = frame_for(length := space.size * self._plain_type.itemsize)
+            self._plain_bytes = len(self._plain_frame) + length
 
     def encode(self, rows: Array, draws: Draws, memory: Memory | None = None) -> tuple[Array, Entries]:
         """The rows' messages in one buffer, and what they decode to."""
@@ -96,6 +100,9 @@ class Form:
         return out.framed()
 
     def decode_one(self, message: Array, draws: Draws) -> Array:
+        # Most broadcasts are plain floats and every rank reads them, so they skip the machinery for batches.
+        if message.size == self._plain_bytes and message.data[: (start := len(self._plain_frame))] == self._plain_frame:
+            return np.frombuffer(message, self._plain_type, -1, start).astype(self._dtype)
         return self.decode(Frames(message, 1).reader(), draws).dense(self.space.size)[0]  # type: ignore[no-any-return]
 
     def _encode_with_nils(self, rows: Array, draws: Draws, memory: Memory | None) -> tuple[Array, Entries]:

@@ -1,5 +1,7 @@
 """Positions that both ends draw from the seed, so that none is sent."""
 
+from typing import Any
+
 import numpy as np
 
 from fedsim.core.arrays import Array
@@ -12,17 +14,24 @@ _MASK = -2
 
 
 @kernel
-def _fill_masks(address: tuple[int, ...], workers: Array, shared: bool, size: int, indices: Array) -> None:
+def _fill_masks(
+    address: tuple[int, ...], workers: Array, shared: bool, size: int, indices: Array, rows: Array | None, values: Any
+) -> None:
     table = sampling_table(size, indices.shape[1])
     for row in range(workers.size):
         key = random_bits(worker_key(address, SHARED if shared else workers[row]), _MASK)
         fill_sample(indices[row], key, size, table)
+        if rows is not None:
+            for slot in range(indices.shape[1]):
+                values[row, slot] = rows[row, indices[row, slot]]
 
 
-def random_masks(draws: Draws, size: int, count: int, shared: bool) -> Array:
-    """`count` distinct positions a worker, in O(count)."""
+def random_masks(
+    draws: Draws, size: int, count: int, shared: bool, rows: Array | None = None, values: Array | None = None
+) -> Array:
+    """`count` distinct positions a worker, in O(count). Given `rows`, their entries there are copied to `values`."""
     indices = np.empty((draws.workers.size, count), INDEX)
-    _fill_masks(draws.address, draws.workers, shared, size, indices)
+    _fill_masks(draws.address, draws.workers, shared, size, indices, rows, values)
     return indices
 
 
@@ -39,16 +48,3 @@ def dealt_hands(draws: Draws, workers: int, count: int) -> Array:
     cards = np.arange(workers * count, dtype=INDEX)
     _shuffle(draws.address, cards, count * (int(draws.workers.max()) + 1))
     return cards.reshape(workers, count)[draws.workers]
-
-
-@kernel
-def _fill_gathered(rows: Array, indices: Array, values: Array) -> None:
-    for row in range(indices.shape[0]):
-        for slot in range(indices.shape[1]):
-            values[row, slot] = rows[row, indices[row, slot]]
-
-
-def gather(rows: Array, indices: Array) -> Array:
-    values = np.empty(indices.shape, rows.dtype)
-    _fill_gathered(rows, indices, values)
-    return values

@@ -3,13 +3,14 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import cache
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
+
+import numpy as np
 
 from fedsim.compressors.base import Compressor, Contraction, Memory
 from fedsim.compressors.entries import Entries
 from fedsim.compressors.floats import Float32
-from fedsim.compressors.masks import dealt_hands, gather, random_masks
+from fedsim.compressors.masks import dealt_hands, random_masks
 from fedsim.compressors.selection import largest
 from fedsim.core.arrays import Array
 from fedsim.core.components import Count, Fraction
@@ -19,12 +20,19 @@ from fedsim.core.space import Space
 from fedsim.wire.frames import Reader, Writer
 from fedsim.wire.indices import max_index_bits, read_indices, write_indices
 
-_space = cache(Space)
+
+class Fit(NamedTuple):
+    """What a sparsifier needs for every message on `space`."""
+
+    space: Space | None
+    kept: Space
+    gain: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sparsifier(Compressor):
     values: Compressor = Float32()  # noqa: RUF009
+    _latest = Fit(None, Space(0), 1.0)
 
     def check(self, space: Space) -> None:
         super().check(space)
@@ -43,7 +51,17 @@ class Sparsifier(Compressor):
 
     def kept(self, space: Space) -> Space:
         """The space of the kept values."""
-        return _space(self.entries(space), space.dtype, space.workers)
+        return Space(self.entries(space), space.dtype, space.workers)
+
+    def gain(self, space: Space) -> float:
+        """What the kept values are multiplied by."""
+        return 1.0
+
+    def fit(self, space: Space) -> Fit:
+        # Remembered by identity, since hashing a space takes as long as coding a short message's values.
+        if (fit := self._latest).space is not space:
+            object.__setattr__(self, "_latest", fit := Fit(space, self.kept(space), self.gain(space)))
+        return fit
 
     def start(self, space: Space, senders: int) -> object:
         return self.values.start(self.kept(space), senders)
@@ -109,7 +127,7 @@ class TopK(Sparsifier, Counted):
         return super().nominal_bits(space) + self.entries(space) * math.ceil(math.log2(space.size))
 
     def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
-        kept = self.kept(space)
+        kept = self.fit(space).kept
         indices, values = largest(rows, kept.size)
         entries = self.values.write(values, out, kept, draws, memory)
         del values  # a large message's peak of memory is here
@@ -118,7 +136,7 @@ class TopK(Sparsifier, Counted):
         return entries
 
     def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
-        kept = self.kept(space)
+        kept = self.fit(space).kept
         entries = self.values.read(source, kept, draws)
         entries.indices = read_indices(source, kept.size, space.size, ranked=not self.values.exact)
         return entries
@@ -134,8 +152,8 @@ class Drawn(Sparsifier):
     def mask_omega_mean(self, space: Space) -> float:
         """`omega_mean` with exact values."""
 
-    def gain(self, space: Space, kept: Space) -> float:
-        return 1.0 if self.values.omega(kept) is None else self.spread(space)
+    def gain(self, space: Space) -> float:
+        return 1.0 if self.values.omega(self.kept(space)) is None else self.spread(space)
 
     def omega(self, space: Space) -> float | None:
         omega = self.values.omega(self.kept(space))
@@ -173,18 +191,19 @@ class RandK(Drawn, Counted):
         return (self.spread(space) - 1) / (1 if self.shared else space.workers)
 
     def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
-        kept = self.kept(space)
-        indices = random_masks(draws, space.size, kept.size, self.shared)
-        entries = self.values.write(gather(rows, indices), out, kept, draws, memory)
+        _, kept, gain = self.fit(space)
+        values = np.empty((len(rows), kept.size), rows.dtype)
+        indices = random_masks(draws, space.size, kept.size, self.shared, rows, values)
+        entries = self.values.write(values, out, kept, draws, memory)
         entries.indices = indices
-        entries.scale *= self.gain(space, kept)
+        entries.scale *= gain
         return entries
 
     def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
-        kept = self.kept(space)
+        _, kept, gain = self.fit(space)
         entries = self.values.read(source, kept, draws)
         entries.indices = random_masks(draws, space.size, kept.size, self.shared)
-        entries.scale *= self.gain(space, kept)
+        entries.scale *= gain
         return entries
 
 
@@ -223,14 +242,14 @@ class PermK(Drawn):
 
     def _placed(self, entries: Entries, indices: Array, blanks: Array, space: Space) -> Entries:
         entries.values[blanks] = 0
-        return Entries(entries.values, indices, entries.scale * self.gain(space, self.kept(space)))
+        return Entries(entries.values, indices, entries.scale * self.fit(space).gain)
 
     def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
         indices, blanks = self._deal(space, draws)
-        values = gather(rows, indices)
+        values = np.take_along_axis(rows, indices, axis=1)
         values[blanks] = 0
-        entries = self.values.write(values, out, self.kept(space), draws, memory)
+        entries = self.values.write(values, out, self.fit(space).kept, draws, memory)
         return self._placed(entries, indices, blanks, space) if out.decodes else entries
 
     def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
-        return self._placed(self.values.read(source, self.kept(space), draws), *self._deal(space, draws), space)
+        return self._placed(self.values.read(source, self.fit(space).kept, draws), *self._deal(space, draws), space)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import PayloadError
-from fedsim.core.jit import kernel
+from fedsim.core.jit import inline, kernel
 from fedsim.wire.bits import SLACK_BYTES, claim_bytes, move_bytes
 
 NIL = 0xC0
@@ -21,6 +21,11 @@ LENGTH_BYTES = 5
 """The most that `Writer.put_bytes` spends on a length."""
 
 
+@inline
+def _length_code(length: int) -> int:
+    return (length >= 1 << 8) + (length >= 1 << 16)
+
+
 @kernel
 def _frame(data: Array, cursor: Array, stride: int) -> tuple[int, int]:
     """Close up the payloads in place, behind their frames. The first stays where it is."""
@@ -28,7 +33,7 @@ def _frame(data: Array, cursor: Array, stride: int) -> tuple[int, int]:
     for row in range(cursor.size):
         start = row * stride + _LONGEST_FRAME
         length = ((cursor[row] + 7) >> 3) - start
-        code = (length >= 1 << 8) + (length >= 1 << 16)
+        code = _length_code(length)
         width = 1 << code
         if row == 0:
             first = at = start - 1 - width
@@ -86,6 +91,12 @@ def _all_read(spans: Array) -> bool:
     for row in range(len(spans)):
         unread |= (spans[row, 1] - spans[row, 0]) >> 3
     return unread == 0
+
+
+def frame_for(length: int) -> bytes:
+    """The frame of a payload of `length` bytes."""
+    code = _length_code.py_func(length)  # type: ignore[attr-defined]
+    return bytes([_BIN8 + code]) + length.to_bytes(1 << code, "big")
 
 
 def frame_bytes(message: Array) -> int:
