@@ -2,8 +2,8 @@
 
     python -m bench.default_step [FOLDER]
 
-FOLDER may hold the LIBSVM files w2a, mushrooms and dna.scale. Only the first four rows were among the
-problems that the step's constants were tuned on.
+FOLDER may hold the LIBSVM files w2a, mushrooms and dna.scale. The step's constants were tuned on other
+problems, and on breast cancer, digits (4, 9) and dna.scale.
 """
 
 import sys
@@ -31,10 +31,9 @@ def other_data(folder: Path | None) -> Iterator[tuple[str, Any, Any]]:
     yield "wine", features, labels == 1
     features, labels = datasets.load_iris(return_X_y=True)
     yield "iris", features, labels == 2
-    features, targets = datasets.load_diabetes(return_X_y=True)
-    yield "diabetes", features, targets > np.median(targets)
     features, labels = datasets.load_digits(return_X_y=True)
-    yield "digits 4 and 9", features[np.isin(labels, (4, 9))], labels[np.isin(labels, (4, 9))] == 9
+    for pair in ((4, 9), (1, 7), (5, 6)):
+        yield f"digits {pair}", features[np.isin(labels, pair)], labels[np.isin(labels, pair)] == pair[1]
     yield (
         "make_classification",
         *datasets.make_classification(1000, 50, n_informative=10, weights=[0.8], random_state=1),

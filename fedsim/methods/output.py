@@ -17,12 +17,17 @@ class Output:
     total: Array | None = None
     total_weight: float = 0.0
 
+    @property
+    def weight(self) -> int:
+        """The weight of the iterate that this round started from."""
+        return self.round + 1 if self.kind == "weighted" else 1
+
     def add(self, x: Array) -> None:
-        """Count the iterate that this round started from. "weighted" weighs that of round t by t + 1."""
+        """Count the iterate that this round started from."""
         self.count += 1
         if self.kind == "last":
             return
-        weight = self.round + 1 if self.kind == "weighted" else 1
+        weight = self.weight
         if self.total is None:
             self.total = weight * x.astype("float64")
         else:

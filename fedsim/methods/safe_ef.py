@@ -18,6 +18,12 @@ from fedsim.problems.base import Oracle
 from fedsim.problems.facts import Facts
 
 
+@dataclass
+class Switch(DescentState):
+    spare: float = 0.0
+    """Σ weight·(c − g) over the iterates in the output. While it is not negative, convexity gives g(output) ≤ c."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Switching(Descent):
     """Follow the objective's subgradient while mean g_i(x) ≤ c, and otherwise the constraint's.
@@ -29,6 +35,8 @@ class Switching(Descent):
 
     uplink: Contractive = FLOAT32
     threshold: float = AUTO
+    slack: Annotated[float, msgspec.Meta(ge=0, le=1)] = AUTO
+    """An iterate may pass c by this share of what the iterates in a mean output have left unused."""
     switching: bool = AUTO
 
     def check(self, facts: Facts) -> None:
@@ -42,14 +50,30 @@ class Switching(Descent):
                 return local.grad_g(s.x)
         return local.grad_f(s.x)
 
-    def server_round(self, s: DescentState, workers: WorkerLinks) -> None:
+    def server_start(self, x0: Array, workers: WorkerLinks) -> Switch:
+        return Switch(x0, x0.copy(), self.stepper())
+
+    def server_round(self, s: Switch, workers: WorkerLinks) -> None:  # type: ignore[override]
         feasible = True
         if self.switching:
-            feasible = bool(workers.mean() <= self.threshold)
+            feasible = self.admits(s, float(workers.mean()))
             workers.send_flag(feasible)
         if feasible:
             s.output.add(s.x)
         self.descend(s, workers.mean(self.uplink), workers)
+
+    def admits(self, s: Switch, g: float) -> bool:
+        if not self.slack or s.output.kind == "last":
+            return g <= self.threshold
+        excess = s.output.weight * (g - self.threshold)
+        if feasible := excess <= self.slack * s.spare:
+            s.spare -= excess
+        return feasible
+
+    def auto_slack(self, facts: Facts) -> float:
+        # Iterates that bounce off the boundary have a mean well inside it, which costs objective.
+        defaults = all("auto" in str(facts.given[key]) for key in ("step", "threshold"))
+        return 0.01 if defaults and facts.constrained and facts.convex and not facts.constraint_batch else 0.0
 
     def auto_threshold(self, facts: Facts) -> float:
         # By convexity the mean of iterates with g ≤ 0 meets the constraint. The theory's c is far too loose.
@@ -119,7 +143,7 @@ class SafeEF(Switching, EF14):
         return c
 
     def bound(self, facts: Facts) -> Bound | None:
-        if "theory" not in str(facts.given["step"]) or not self.plain or facts.given["output"] != "mean":
+        if "theory" not in str(facts.given["step"]) or self.slack or not self.plain or facts.given["output"] != "mean":
             return None
         if facts.instance.constrained and not (self.switching and "theory" in str(facts.given["threshold"])):
             return None

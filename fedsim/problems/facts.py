@@ -59,7 +59,9 @@ class Facts:
 
     @property
     def constraint_batch(self) -> int | None:
-        return getattr(self.problem, "constraint_batch", None) if self.constrained else None
+        """N_fv, the samples behind a value of g_i; None if it is exact, or not used."""
+        default = 1 if getattr(self.problem, "constraint_noise", 0) else None
+        return (getattr(self.problem, "constraint_batch", None) or default) if self.constrained else None
 
     @property
     def _smoothness(self) -> Smoothness:

@@ -1,0 +1,155 @@
+"""The theory's parameters against the papers' formulas, with constants from NumPy; and what is refused."""
+
+import math
+
+import numpy as np
+import pytest
+
+from fedsim.core.errors import InputError
+from fedsim.methods import NAMES
+from tests.methods.reference import Logistic, plan
+
+N, OMEGA, DELTA = 5, 3, 0.25
+RAND, TOP = "rand_k(k=3)", "top_k(k=3)"
+SAMPLING = {"gd", "dcgd", "dcgd_shift", "diana", "ef21", "fedavg", "scaffold"}
+
+
+@pytest.fixture(scope="module")
+def f(tmp_path_factory):
+    return Logistic(tmp_path_factory.mktemp("data"), N)
+
+
+def formulas(f):
+    """Each run's options, and the settings that they should give."""
+    L, L_max, L_tilde, mu, v = f.L, f.L_i.max(), math.sqrt(np.mean(f.L_i**2)), f.l2, OMEGA / N
+    theta = 1 - math.sqrt(1 - DELTA)
+    beta, p = (1 - DELTA) / theta, 1 / (1 + OMEGA)
+    yield {"method": "gd"}, {"step": 1 / L}
+    yield {"method": "dcgd", "uplink": RAND}, {"step": 1 / (L + 2 * L_max * v)}
+    yield {"method": "dcgd", "uplink": "rand_k(k=3, shared=true)"}, {"step": 1 / (L + 2 * L_max * OMEGA)}
+    mixed, omegas = f"per_worker([{RAND}, float32, rand_k(k=6), rand_k(k=1), {RAND}])", np.array([3, 0, 1, 11, 3])
+    yield {"method": "dcgd_shift", "uplink": mixed}, {"step": 1 / (L + 2 * max(f.L_i * omegas) / N)}
+    yield {"method": "dcgd_star", "uplink": RAND}, {"step": 1 / (L + L_max * v)}
+    yield {"method": "diana", "uplink": RAND}, {"alpha": p, "step": 1 / ((1 + 6 * v) * L_max)}
+    induced, left = f"induced(biased={TOP}, unbiased={RAND})", OMEGA * (1 - DELTA)
+    yield {"method": "diana", "uplink": induced}, {"alpha": 1 / (1 + left), "step": 1 / ((1 + 6 * left / N) * L_max)}
+    both_ways = min(1 / (160 * v * L_max), DELTA / (100 * L), p / mu)
+    yield {"method": "diana", "uplink": RAND, "downlink": TOP}, {"step": both_ways}
+    yield {"method": "ef21_p", "downlink": TOP}, {"step": DELTA / (16 * L)}
+    M = 4 * v / p
+    yield {"method": "rand_diana", "uplink": RAND}, {"p": p, "M": M, "step": 1 / ((1 + 2 * v + M * p) * L_max)}
+    each, M = 1 / (1 + omegas), 4 * 11 * 12 / N
+    step = 1 / ((1 + 2 * 11 / N) * L_max + M * max(each * f.L_i))
+    yield {"method": "rand_diana", "uplink": mixed}, {"p": each, "M": M, "step": step}
+    for method, factor in (("gdci", 2), ("vr_gdci", 6)):
+        yield {"method": method, "uplink": RAND}, {"eta": 1 / (L / mu + factor * v * (L_max / mu - 1)), "step": 1 / mu}
+    step = min(1 / (L + L_tilde * math.sqrt(2 * beta / theta)), theta / (2 * mu))
+    yield {"method": "ef21", "uplink": TOP}, {"step": step}
+    yield {"method": "ef21", "uplink": RAND}, {"step": step}
+    convex = 1 / (L - mu + math.sqrt(np.mean((f.L_i - mu) ** 2) * beta / theta))
+    yield {"method": "ef21", "uplink": TOP, "problem.l2": 0}, {"step": convex}
+    yield {"method": "ef14", "uplink": TOP}, {"step": DELTA / (14 * L_max)}
+    yield {"method": "ef21_sgdm", "uplink": TOP, "eta": 0.01}, {"step": min(DELTA / (20 * L_tilde), 0.01 / (7 * L))}
+    yield {"method": "econtrol", "uplink": TOP}, {"eta": DELTA / 400, "step": DELTA / (3200 * math.sqrt(2) * L_tilde)}
+    step = min(1 / (L + L_tilde * math.sqrt(2 * (1 - p) * v / p)), p / (2 * mu))
+    yield {"method": "marina", "uplink": RAND}, {"p": p, "step": step}
+    yield {"method": "dasha", "uplink": RAND}, {"a": 1 / 7, "step": 1 / (L + L_tilde * math.sqrt(16 * v * 7))}
+    step = min(1 / (2 * L_max), 1 / (64 * v * 4 * L_max))
+    yield {"method": "adiana", "uplink": RAND}, {"p": p / 2, "step": step, "theta1": math.sqrt(step * mu / (p / 2))}
+    yield {"method": "adiana"}, {"p": 1, "step": 1 / (2 * L_max)}
+    yield {"method": "fedavg", "local_steps": 7}, {"step": 1 / (28 * L_max)}
+    yield {"method": "scaffold", "local_steps": 7}, {"step": 1 / (81 * 7 * L_max)}
+    yield {"method": "proxskip"}, {"step": 1 / L_max, "p": math.sqrt(mu / L_max)}
+    p = math.sqrt((1 + v) * (1 + OMEGA) * mu / (2 * L_max - mu))
+    yield {"method": "locodl", "uplink": RAND}, {"rho": 1 / (1 + v), "chi": 1 / (1 + v), "p": p}
+
+
+def test_the_theorys_parameters(f):
+    for options, expected in formulas(f):
+        settings = plan(problem=f.study, workers=N, step="theory", run=[options]).settings
+        for key, value in expected.items():
+            assert settings[key] == pytest.approx(value, rel=1e-6), (options, key)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"step": "1.01 * theory"},
+        {"alpha": 0.5},
+        {"M": 1.0},
+        {"downlink": TOP},
+        {"optimizer": "momentum"},
+        {"schedule": "inverse_sqrt"},
+        {"output": "mean"},
+        {"batch": 2},
+        {"problem.l2": 0},
+    ],
+    ids=str,
+)
+def test_no_bound_outside_the_theorem(f, options):
+    within = {"problem": f.study, "workers": N, "method": "diana", "uplink": RAND}
+    assert plan(**within, step="0.5 * theory").bound.column == "distance"
+    assert plan(**within, run=[options]).bound is None
+
+
+def test_safe_ef_has_a_bound_only_at_the_theorys_step_and_threshold(f):
+    constrained = {"problem": {**f.study, "name": "neyman_pearson", "budget": 0.5}, "method": "safe_ef"}
+    assert plan(**constrained, step="theory", threshold="theory").bound.only_at == 1000
+    for options in ({}, {"step": "theory"}, {"step": "2 * theory", "threshold": "theory"}):
+        assert plan(**constrained, **options).bound is None
+
+
+def test_safe_efs_noisy_theorem(f):
+    problem = {**f.study, "name": "neyman_pearson", "budget": 0.5, "batch": 2, "constraint_batch": 4}
+    decided = plan(problem=problem, method="safe_ef", uplink=TOP, step="theory", threshold="theory", beta=0.1)
+    R, M, sigma = (decided.constants[name] for name in ("R", "M", "sigma"))
+    R, root, log = math.sqrt(R**2 + sigma**2 / (6 * M**2 * 4)), math.sqrt(DELTA * 1000), math.log(10)
+    assert sigma > 0
+    assert decided.settings["step"] == pytest.approx(R * DELTA / (M * root))
+    assert decided.settings["threshold"] == pytest.approx(128 * R * M * (1 + log) / root)
+    assert decided.bound.floor == pytest.approx(M * R * (48 * log + 128) / root)
+
+
+HINGE = {"problem.name": "hinge"}
+CONSTRAINED = {"problem.name": "neyman_pearson", "problem.budget": 0.5}
+NOISY = {"method": "safe_ef", **CONSTRAINED, "constraint_batch": 1, "step": "theory", "threshold": "theory"}
+REFUSALS = [
+    ({"method": "diana", "step": "theory", **HINGE}, "needs a smooth loss.*Give a number.*safe_ef"),
+    ({"method": "diana", "step": "theory", "problem.nonconvex": 0.5}, "needs a convex problem.*Give a number"),
+    ({"method": "diana", "uplink": TOP}, "is biased.*induced"),
+    ({"method": "diana", **CONSTRAINED}, "cannot handle this problem's constraint.*safe_ef.*ignore_constraint"),
+    ({"method": "ef14", **CONSTRAINED}, "cannot handle this problem's constraint"),
+    ({"method": "dcgd_star", **CONSTRAINED, "ignore_constraint": True}, "without a constraint. Use diana"),
+    ({"method": "dcgd_star", "x_star": 0.0}, "x_star"),
+    ({"method": "ef21", "step": "theory", "downlink": TOP}, "needs an uncompressed downlink.*Give a number"),
+    ({"method": "ef21", "step": "theory", "batch": 2}, "needs exact gradients"),
+    ({"method": "ef21", "initial_shift": "vector([1, 2])"}, "has 2 entries.*dimension is 12"),
+    ({"method": "ef21", "initial_shift": "gradients"}, "initial_shift"),
+    ({"method": "cgd", "step": "theory"}, "no theorem.*safe_ef"),
+    ({"method": "gd", "uplink": RAND}, "sent uncompressed"),
+    ({"method": "gd", "downlink": "perm_k"}, "cannot compress a broadcast"),
+    ({"method": "rand_diana", "p": "per_worker([0.5, 0.5])"}, "needs 5 values"),
+    ({"method": "rand_diana", "p": "vector([0.5, 0.5])"}, "needs 5 values"),
+    ({"method": "diana", "participation": 3}, "participation"),
+    ({"method": "adiana", "theta1": 0.7}, "at most 1"),
+    *(({"method": name, "downlink": TOP}, "control variates.*Use float32") for name in ("proxskip", "locodl")),
+    *(
+        ({"method": name, "step": "theory", "problem.l2": 0}, r"convex.* \(l2 > 0\)")
+        for name in ("gdci", "vr_gdci", "adiana", "proxskip", "locodl")
+    ),
+    ({**NOISY, "downlink": TOP}, "uncompressed downlink when the oracles are noisy"),
+    ({**NOISY, "uplink": RAND}, "deterministic compressor"),
+    ({**NOISY, "rounds": 10**9}, r"constraint_batch of at least \d+"),
+]
+
+
+@pytest.mark.parametrize(("options", "message"), REFUSALS, ids=[str(options) for options, _ in REFUSALS])
+def test_refusal(f, options, message):
+    with pytest.raises(InputError, match=message):
+        plan(problem=f.study, workers=N, run=[options])
+
+
+@pytest.mark.parametrize("method", sorted(NAMES.keys() - SAMPLING))
+def test_participation_is_refused_even_when_given_for_all_runs(f, method):
+    with pytest.raises(InputError, match=r"needs every worker in every round.*diana.*fedavg"):
+        plan(problem=f.study, participation=0.5, run=[{"method": "diana"}, {"method": method}])
