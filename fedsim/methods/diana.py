@@ -125,8 +125,14 @@ class RandDIANA(LearnedShifts):
         s.h += move / workers.n
         return estimate
 
+    def check(self, facts: Facts) -> None:
+        super().check(facts)
+        self.shift_rates(facts)
+
     def theory_p(self, facts: Facts) -> float | list[float]:
         return 1 / (1 + self.uplink.omega) if self.uplink.uniform else (1 / (1 + self.uplink.omegas)).tolist()
 
     def shift_rates(self, facts: Facts) -> Array:
+        if isinstance(self.p, list) and len(self.p) != facts.n:
+            raise InputError(f"p needs {facts.n} values, one a worker")
         return np.broadcast_to(self.p, facts.n)

@@ -115,6 +115,8 @@ class DCGDStar(Shifted):
     x_star: Array = AUTO
 
     def check(self, facts: Facts) -> None:
+        if facts.given["x_star"] != AUTO:
+            raise InputError("x_star is the problem's reference optimum, and cannot be set")
         if not self.starts_at_zero:
             raise InputError("initial_shift: dcgd_star's shifts are the gradients at x*. For others, use dcgd_shift.")
         if facts.instance.constrained or not facts.smooth:

@@ -44,5 +44,5 @@ def squares(vectors: Array) -> Array:
 def optimal_gradients(s: WorkerState, local: Oracle, x_star: Array | None) -> Array | None:
     """Each ∇f_i(x*), for metrics. It is kept on `s` outside its fields, so no checkpoint holds it."""
     if "optimal_gradients" not in vars(s):
-        vars(s)["optimal_gradients"] = None if x_star is None else local.measure_gradient(x_star)
+        vars(s)["optimal_gradients"] = None if x_star is None else local.measure_gradient(x_star.astype(s.x.dtype))
     return vars(s)["optimal_gradients"]  # type: ignore[no-any-return]

@@ -1,4 +1,4 @@
-"""Methods and a compressor, written as a user would, that put the links through what the built-in ones leave out."""
+"""Methods, a compressor and a problem, written as a user would, that try what the built-in ones leave out."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,10 @@ import numpy as np
 
 from fedsim.compressors.codec import Codec, Exact
 from fedsim.compressors.floats import Float64
+from fedsim.core.space import Space
 from fedsim.core.state import PerWorker
 from fedsim.methods.base import Method, ServerState, WorkerState
+from fedsim.problems.simple import SimpleInstance, SimpleOracle, SimpleProblem
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,3 +120,38 @@ class Disagreeing(Bare):
 
     def server_round(self, s, workers):
         s.x += workers.send(workers.mean(self.uplink), self.downlink)
+
+
+class Float32Oracle(SimpleOracle):
+    def measure_gradient(self, x):
+        assert x.dtype == np.float32
+        return super().measure_gradient(x).astype(np.float32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Float32Bowl(SimpleProblem):
+    """f_i = ½‖x − i‖², whose workers refuse any point that is not float32."""
+
+    size: int = 10
+
+    def value(self, x, data):
+        return np.square(x - data).sum() / 2
+
+    def gradient(self, x, data):
+        return x - data
+
+    def smoothness(self, data):
+        return 1.0
+
+    strong_convexity = smoothness
+
+    def solution(self, everyone):
+        return np.full(self.size, np.mean(everyone))
+
+    def prepare(self, workers):
+        instance = SimpleInstance(self, workers)
+        instance.space = Space(self.size, "float32", workers)
+        return instance
+
+    def oracle(self, shard, workers, space):
+        return Float32Oracle(self, workers, shard["data"])

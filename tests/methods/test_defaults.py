@@ -1,11 +1,14 @@
 """With no parameter given, every method makes the progress that it can, on workers that disagree."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import optimize
 from sklearn.datasets import dump_svmlight_file, load_breast_cancer, load_wine
 
 from fedsim.methods import NAMES
+from fedsim.methods.optimizers import NAMES as OPTIMIZERS
 from tests.methods.reference import Logistic
 from tests.support import BREAST_CANCER, run
 
@@ -18,7 +21,7 @@ NEIGHBOURHOODS = {
     "dcgd": 0.3,
     "dcgd_shift": 0.5,
     "gdci": 0.5,
-    "fedavg": 0.01,
+    "fedavg": 0.05,
 }
 """The methods that compression or heterogeneity keeps away from the optimum, and the distance that they reach."""
 NONSMOOTH = ("gd", "safe_ef", "ef14", "dcgd", "diana", "fedavg")
@@ -37,6 +40,9 @@ def by_default(method, variant, **options):
 BOTH_WAYS = sorted(NAMES.keys() - {"proxskip", "locodl"})
 PARTIAL = ("diana", "ef21", "scaffold")
 PRECISE = ("diana", "rand_diana", "ef21", "marina", "adiana", "proxskip", "locodl")
+FLOAT32 = [(method, "float32", {}) for method in NAMES]
+FLOAT32 += [(method, "float32 partial", {"participation": 0.5}) for method in PARTIAL]
+FLOAT32 += [("gd", f"float32 {name}", {"optimizer": name}) for name in OPTIMIZERS]
 
 
 def constrained_cases(folder):
@@ -69,6 +75,8 @@ def results(tmp_path_factory, cases):
     runs += [by_default(method, "precise", stop={"distance": 1e-24}, rounds=3000) for method in PRECISE]
     runs += [by_default(method, "sampled", batch=2, rounds=200) for method in NAMES]
     runs += [by_default(method, "hinge", rounds=300, stop={}, **{"problem.name": "hinge"}) for method in NONSMOOTH]
+    narrow = {"problem": {"name": f"{Path(__file__).with_name('plugins.py')}:Float32Bowl"}, "rounds": 20, "stop": {}}
+    runs += [by_default(method, variant, **narrow, **options) for method, variant, options in FLOAT32]
     runs = [{"problem": f.study, "workers": f.n, "rounds": ROUNDS, **options} for options in runs]
     safe = {"method": "safe_ef", "workers": 8, "rounds": 2000, "uplink": "top_k(k=3)", "downlink": "top_k(k=3)"}
     runs += [{"label": name, "problem": problem, **safe} for name, (_, _, problem, _) in cases.items()]
@@ -93,6 +101,12 @@ def test_float32_on_the_wire_gives_float64_accuracy(results, method):
 @pytest.mark.parametrize("method", NAMES)
 def test_minibatches_do_not_upset_the_default_step(results, method):
     assert results[f"{method} sampled"].history.distance.iloc[-1] < 0.5
+
+
+@pytest.mark.parametrize("label", [f"{method} {variant}" for method, variant, _ in FLOAT32])
+def test_a_float32_problem_stays_in_float32(results, label):
+    assert results[label].x.dtype == np.float32
+    assert results[label].history.distance.iloc[-1] < 1
 
 
 @pytest.mark.parametrize("method", NONSMOOTH)

@@ -16,6 +16,7 @@ CENTRES = np.random.default_rng(0).normal(1, 2, (N, D))
 """f_i = ½ Σ_j curvature_j·(x_j − centre_ij)², so L = L_i = 1 and μ = 0.2."""
 MU, X_STAR = CURVATURES[0], CENTRES.mean(axis=0)
 IDEAL = CURVATURES * (X_STAR - CENTRES)
+L2 = 0.19
 R2 = X_STAR @ X_STAR
 
 SEEDS, ROUNDS, FLOOR_ROUNDS = range(4), 160, 3000
@@ -33,6 +34,14 @@ LINEAR = {
     "proxskip": {"method": "proxskip", "rounds": 60},
     "locodl": {"method": "locodl", "uplink": RAND},
 }
+WITHOUT_BOUND = {
+    "ef21_p": {"method": "ef21_p", "downlink": TOP, "rounds": 600},
+    "ef21_p + diana": {"method": "diana", "uplink": RAND, "downlink": "top_k(k=6)", "rounds": 1200},
+    "ef21_sgdm": {"method": "ef21_sgdm", "uplink": TOP, "rounds": 800},
+    "dasha": {"method": "dasha", "uplink": RAND, "rounds": 200},
+    "adiana": {"method": "adiana", "uplink": RAND, "rounds": 400},
+    "scaffold": {"method": "scaffold", "local_steps": 2, "rounds": 600},
+}
 FLOORS = ("dcgd", "dcgd_shift", "gdci")
 
 ROWS = np.random.default_rng(1).normal(size=(40, D))
@@ -42,16 +51,21 @@ RADIUS, SAFE_ROUNDS = 2.0, 3000
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    folder, scale = tmp_path_factory.mktemp("theorems"), np.sqrt(D * CURVATURES)
-    dump_svmlight_file(np.tile(np.diag(scale), (N, 1)), (scale * CENTRES).ravel(), f"{folder}/bowl", zero_based=False)
+    folder, scale = tmp_path_factory.mktemp("theorems"), np.sqrt(D * (CURVATURES - L2))
+    targets = (D * CURVATURES * CENTRES / scale).ravel()
+    dump_svmlight_file(np.tile(np.diag(scale), (N, 1)), targets, f"{folder}/bowl", zero_based=False)
     dump_svmlight_file(ROWS, TARGETS, f"{folder}/rows", zero_based=False)
-    bowl = {"problem": {"name": "ridge", "data": f"{folder}/bowl", "partition": "contiguous"}, "step": "theory"}
+    bowl = {
+        "problem": {"name": "ridge", "data": f"{folder}/bowl", "partition": "contiguous", "l2": L2},
+        "step": "theory",
+    }
     runs = [
         {"label": f"{label} {seed}", "seed": seed, "rounds": ROUNDS, "evaluate_every": 20, **bowl, **options}
         for label, options in LINEAR.items()
         for seed in SEEDS
     ]
     runs += [{"method": name, "uplink": RAND, "rounds": FLOOR_ROUNDS, "evaluate_every": 3, **bowl} for name in FLOORS]
+    runs += [{"label": label, "evaluate_every": 10_000, **bowl, **options} for label, options in WITHOUT_BOUND.items()]
     ball = {"name": "absolute", "data": f"{folder}/rows", "partition": "contiguous", "radius": RADIUS, "norm": "l1"}
     safe = {"method": "safe_ef", "problem": ball, "uplink": TOP, "downlink": "top_k(k=4)", "rounds": SAFE_ROUNDS}
     runs += [
@@ -71,8 +85,17 @@ def test_linear_rate(results, label):
     history, column = expected_history(results, label), results[f"{label} 0"].record["bound_column"]
     assert (history[column] <= history.bound * (1 + 1e-9)).all()
     # The flattest direction contracts by (1 − γμ)² a round, so no rate can be much better than the bound's square.
-    measured, promised = (math.log(history[name].iloc[-1] / history[name].iloc[2]) for name in (column, "bound"))
+    measured, promised = (math.log(history[name].iloc[-1] / history[name].iloc[1]) for name in (column, "bound"))
     assert 0.95 < measured / promised < 4
+
+
+@pytest.mark.parametrize("label", WITHOUT_BOUND)
+def test_the_theorys_step_converges_linearly(results, label):
+    record = results[label].record
+    progress = record["step"] * record.get("local_steps", 1) * MU
+    if label == "adiana":
+        progress = math.sqrt(progress * record["p"]) / 4
+    assert results[label].history.distance.iloc[-1] <= (1 - progress) ** record["rounds"] < 0.25
 
 
 def shift_theorems():
@@ -85,7 +108,9 @@ def shift_theorems():
     yield "vr_gdci", 4 * v / share * eta**2, X_STAR - IDEAL / MU, 1 - min(share / 2, eta)
 
 
-@pytest.mark.parametrize(("label", "weight", "ideal", "rate"), list(shift_theorems()))
+@pytest.mark.parametrize(
+    ("label", "weight", "ideal", "rate"), [pytest.param(*row, id=row[0]) for row in shift_theorems()]
+)
 def test_the_lyapunov_function_falls_at_the_theorems_rate(results, label, weight, ideal, rate):
     history = expected_history(results, label)
     start = R2 + weight * np.square(ideal).sum(axis=1).mean()
