@@ -7,6 +7,7 @@ import numpy as np
 
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.components import Fraction, NonNegative
+from fedsim.core.errors import InputError
 from fedsim.links import ServerLink, WorkerLinks
 from fedsim.methods.base import AUTO, Bound
 from fedsim.methods.shifted import MeanShift, Shifted, Shifts

@@ -53,7 +53,7 @@ class Switching(Descent):
     def server_start(self, x0: Array, workers: WorkerLinks) -> Switch:
         return Switch(x0, x0.copy(), self.stepper())
 
-    def server_round(self, s: Switch, workers: WorkerLinks) -> None:  # type: ignore[override]
+    def server_round(self, s: Switch, workers: WorkerLinks) -> None:
         feasible = True
         if self.switching:
             feasible = self.admits(s, float(workers.mean()))
@@ -102,7 +102,7 @@ class CGD(Switching):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SafeEF(Switching, EF14):
+class SafeEF(Switching, EF14):  # type: ignore[misc]
     """Error feedback with a switch between objective and constraint (Islamov et al., 2025, Algorithm 1).
 
     v_i = C(e_i + h_i); e_i ← e_i + h_i − v_i; w ← w − γ·mean v_i. Without compression it is Parallel-CRPO.

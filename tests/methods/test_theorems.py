@@ -39,7 +39,7 @@ WITHOUT_BOUND = {
     "ef21_p + diana": {"method": "diana", "uplink": RAND, "downlink": "top_k(k=6)", "rounds": 1200},
     "ef21_sgdm": {"method": "ef21_sgdm", "uplink": TOP, "rounds": 800},
     "dasha": {"method": "dasha", "uplink": RAND, "rounds": 200},
-    "adiana": {"method": "adiana", "uplink": RAND, "rounds": 400},
+    "adiana": {"method": "adiana", "uplink": RAND, "rounds": 600},
     "scaffold": {"method": "scaffold", "local_steps": 2, "rounds": 600},
 }
 FLOORS = ("dcgd", "dcgd_shift", "gdci")
