@@ -1,9 +1,5 @@
-"""What researchers use today: a NumPy loop over workers in one process, and the same over raw MPI.
+"""What researchers use today: a NumPy loop over workers in one process. It sends nothing."""
 
-As a module under mpiexec, this runs the raw MPI baseline and prints its rounds a second.
-"""
-
-import sys
 import time
 
 import numpy as np
@@ -85,40 +81,3 @@ def safe_ef(path, workers, rounds, budget):
         w -= STEP * total / workers
         x += top_k(w - x)
     return rounds / (time.perf_counter() - start)
-
-
-def diana_over_raw_mpi(path, rounds):
-    """A rank a worker, with Send and Recv of 2-byte indices and float64 values."""
-    from mpi4py import MPI
-
-    world = MPI.COMM_WORLD
-    workers = world.size - 1
-    shard = deal(path, workers)[world.rank - 1]
-    size = shard.rows.shape[1]
-    x, shift, alpha, rng = np.zeros(size), np.zeros(size), K / size, np.random.default_rng(world.rank)
-    message = np.empty(10 * K, np.uint8)
-    values, kept = message[: 8 * K].view(np.float64), message[8 * K :].view(np.uint16)
-    world.Barrier()
-    start = time.perf_counter()
-    for _ in range(rounds):
-        if world.rank:
-            kept[:] = rng.choice(size, K, replace=False)
-            values[:] = (shard.gradient(x) - shift)[kept] * (size / K)
-            shift[kept] += alpha * values
-            world.Send(message, 0)
-            world.Recv(x, 0)
-        else:
-            total = np.zeros(size)
-            for rank in range(1, world.size):
-                world.Recv(message, rank)
-                total[kept] += values
-            x -= STEP * (shift + total / workers)
-            shift += alpha * total / workers
-            for rank in range(1, world.size):
-                world.Send(x, rank)
-    if world.rank == 0:
-        print(rounds / (time.perf_counter() - start))
-
-
-if __name__ == "__main__":
-    diana_over_raw_mpi(sys.argv[1], int(sys.argv[2]))
