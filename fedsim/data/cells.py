@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ class Notation(NamedTuple):
         numbers = np.array([self.number(cell) for cell in codes])
         # A full stop after a word, as in the UCI Adult test file's labels, makes no other word of it.
         words = np.array([_tidy(cell).removesuffix(".") for cell in codes], object)
-        words[~np.isnan(numbers)] = None  # type: ignore[call-overload]
+        words[~np.isnan(numbers)] = None
         return numbers[places], words[places]
 
 
@@ -67,10 +68,14 @@ class Column:
     def of(cls, cells: Sequence[str], source: str, name: str, lines: Array) -> "Column":
         return cls(source, name, lines, *Notation().split(cells))
 
+    @cached_property
+    def _vocabulary(self) -> set[str]:
+        return set() if self.words is None else set(self.words.tolist()) - {None}
+
     def _among(self, spellings: frozenset[str]) -> Mask:
-        if self.words is None:
+        found = {word for word in self._vocabulary if word.lower() in spellings}
+        if not found or self.words is None:
             return np.zeros(self.numbers.size, bool)
-        found = {word for word in set(self.words) if word is not None and word.lower() in spellings}
         return np.array([word in found for word in self.words], bool)
 
     def worded(self) -> Mask:
@@ -92,7 +97,7 @@ class Column:
         spelt = np.full(self.numbers.size, None) if self.words is None else self.words.copy()
         counted = ~np.isnan(self.numbers)
         spelt[counted] = [repr(number).removesuffix(".0") for number in self.numbers[counted].tolist()]
-        return spelt  # type: ignore[no-any-return]
+        return spelt
 
     def refusal(self, row: int, cause: str) -> InputError:
         return InputError(

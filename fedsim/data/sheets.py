@@ -22,7 +22,7 @@ Row = tuple[int, list[str]]
 """A line's number and its cells."""
 
 _SAMPLE_LINES = 200
-_CELLS_AT_ONCE = 200_000
+_CELLS_AT_ONCE = 30_000
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
@@ -50,7 +50,7 @@ def _rows(lines: Iterable[str], separator: str, source: Path) -> Iterator[Row]:
     start = 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
+            if cells and (cells[-1].strip() or any(map(str.strip, cells))):
                 yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
@@ -134,7 +134,7 @@ def _trimmed(rows: Iterable[Row], width: int) -> Iterator[Row]:
 
 def _fitted(rows: Iterable[Row], width: int, source: Path) -> Iterator[Row]:
     for line, cells in rows:
-        if _is_comment(cells, width):
+        if "#" in cells[0] and _is_comment(cells, width):
             continue
         if len(cells) != width:
             raise InputError(
@@ -144,24 +144,24 @@ def _fitted(rows: Iterable[Row], width: int, source: Path) -> Iterator[Row]:
         yield line, cells
 
 
-def _finite(cells: list[list[str]] | tuple[str, ...]) -> Array | None:
-    """All of the cells as numbers, if they are."""
+def _finite(cells: list[str]) -> Array | None:
+    """All of the cells as numbers, if they plainly are. Python would read 1_2 as 12."""
     with suppress(ValueError):
-        if np.isfinite(numbers := np.array(cells, float)).all():
+        if np.isfinite(numbers := np.fromiter(map(float, cells), float, len(cells))).all() and "_" not in "".join(
+            cells
+        ):
             return numbers
     return None
 
 
-def _convert(rows: list[list[str]], notation: Notation) -> tuple[Array, dict[int, Array]]:
-    # Python reads 1_2 as 12.
-    quick = notation.decimal == "." and not any("_" in "".join(cells) for cells in rows)
-    if quick and (numbers := _finite(rows)) is not None:
-        return numbers, {}
-    numbers, words = np.empty((len(rows), len(rows[0]))), {}
-    for column, cells in enumerate(zip(*rows, strict=True)):
-        found = _finite(cells) if notation.decimal == "." and (quick or "_" not in "".join(cells)) else None
-        if found is None:
-            found, text = notation.split(cells)
+def _convert(cells: list[str], width: int, notation: Notation) -> tuple[Array, dict[int, Array]]:
+    """From the cells of some rows, one row after another."""
+    if notation.decimal == "." and (numbers := _finite(cells)) is not None:
+        return numbers.reshape(-1, width), {}
+    numbers, words = np.empty((len(cells) // width, width)), {}
+    for column in range(width):
+        if notation.decimal != "." or (found := _finite(cells[column::width])) is None:
+            found, text = notation.split(cells[column::width])
             if np.isnan(found).any():
                 words[column] = text
         numbers[:, column] = found
@@ -208,10 +208,15 @@ def read(path: Path, options: DataOptions) -> Sheet:
 
     line_numbers: list[int] = []
     parts = []
-    while batch := list(islice(data, 1 + _CELLS_AT_ONCE // width)):
-        line_numbers += (line for line, _ in batch)
+    while True:
+        batch: list[str] = []
+        for line, cells in islice(data, max(_CELLS_AT_ONCE // width, 20)):
+            line_numbers.append(line)
+            batch += cells
+        if not batch:
+            break
         check_size(str(path), len(line_numbers), width)
-        parts.append(_convert([cells for _, cells in batch], notation))
+        parts.append(_convert(batch, width, notation))
     if not parts:
         raise InputError(f"{path} has a header and no rows")
     words = {

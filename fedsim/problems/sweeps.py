@@ -20,10 +20,20 @@ _CACHED_ENTRIES = 1 << 16
 # The C library's exp and log1p take one number at a time, and would cost as much as the products with a sparse row.
 # These series are as accurate, to a few units in the last place, and the compiler vectorises them.
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
-_ATANH_SERIES = tuple(1 / power for power in range(33, 0, -2))
+_ATANH_SERIES = tuple(1 / power for power in range(35, 0, -2))
 _LOG_2_HIGH = round(math.log(2) * 2**32) / 2**32
 _LOG_2_LOW = -4.2009150726810846e-11
 _ROUNDER = 1.5 * 2**52
+
+
+@inline
+def _polynomial(coefficients: tuple[float, ...], t: float) -> float:
+    """Highest power first, and an even number of them. Odd and even powers make two chains that run side by side."""
+    odd = even = 0.0
+    for pair in range(len(coefficients) // 2):
+        odd = odd * (t * t) + coefficients[2 * pair]
+        even = even * (t * t) + coefficients[2 * pair + 1]
+    return odd * t + even
 
 
 @inline
@@ -33,19 +43,14 @@ def _exp(t: float) -> Any:
     shifted = np.float64(t * (1 / math.log(2)) + _ROUNDER)
     doublings = shifted - _ROUNDER
     rest = t - doublings * _LOG_2_HIGH - doublings * _LOG_2_LOW
-    total = 0.0
-    for coefficient in _EXP_SERIES:
-        total = total * rest + coefficient
-    return total * np.int64((shifted.view(np.int64) + 1023) << 52).view(np.float64)
+    return _polynomial(_EXP_SERIES, rest) * np.int64((shifted.view(np.int64) + 1023) << 52).view(np.float64)
 
 
 @inline
 def _log1p(t: float) -> float:
     """For t between 0 and 1."""
-    s, total = t / (2 + t), 0.0
-    for coefficient in _ATANH_SERIES:
-        total = total * (s * s) + coefficient
-    return 2 * s * total
+    s = t / (2 + t)
+    return 2 * s * _polynomial(_ATANH_SERIES, s * s)
 
 
 @inline

@@ -181,7 +181,8 @@ def solve(objective: PooledTerm, constraint: PooledTerm | Ball | None, allowance
     """None if no point meets the constraint strictly. `allowance` is in nanoseconds."""
     factorising, iterating, product = _costs(objective, constraint)
     can_factorise = factorising < allowance
-    if factorising > max(iterating, 1e9) or not can_factorise:
+    # Without l2 the Hessian may be singular, where factorising is the surer way.
+    if factorising > (iterating / 2 if objective.l2 and not constraint else max(iterating, 1e9)) or not can_factorise:
         try:
             products = min(factorising if can_factorise else allowance, 1e6 * product) / product
             return _follow_path(Newton(products), objective, constraint)
