@@ -4,8 +4,6 @@
 and otherwise is lent the sum so far, so that the server never takes in an n × d array.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fedsim.core.arrays import Array
@@ -46,8 +44,8 @@ def _joined(parts: tuple[Measures, ...]) -> Measures:
 
 def measure_cohort(transport: Transport, server: int, oracle: Oracle, draws: Draws, of_state: Measures) -> None:
     points = transport.receive_value(server)
-    measures: list[Any] = [*(oracle.measure(x, draws) for x in points), of_state]
-    gradients = oracle.measure_gradient(points[0])
+    at_output, gradients = oracle.measure_with_gradient(points[0], draws)
+    measures = [at_output, *[oracle.measure(x, draws) for x in points[1:]], of_state]
     if gradients is not None and oracle.workers[0] == 0:
         add_rows(total := np.zeros(gradients.shape[1], gradients.dtype), gradients)
         transport.send_value(server, [*measures, total], "evaluation")
