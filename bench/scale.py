@@ -50,11 +50,12 @@ def measure(workers, size, rounds, ranks, **run):
     memory = Memory()
     threading.Thread(target=memory.watch, daemon=True).start()
     with TemporaryDirectory() as out:
-        submit(Request(read_study(study | {"evaluate_every": rounds} | run), out), ranks, memory.listen)
+        submit(Request(read_study(study | {"evaluate_every": max(1, rounds // 2)} | run), out), ranks, memory.listen)
         (result,) = fedsim.load(out).values()
         history = result.history
     server, hosts = max(memory.samples[0]), sum(max(memory.samples[rank]) for rank in range(1, ranks))
-    a_round = history["seconds"].iloc[-1] / rounds
+    # The last stretch, since the first rounds load the kernels.
+    a_round = (history["seconds"].diff() / history["round"].diff()).iloc[-1]
     print(
         f"{workers:7,} {size:12,} {ranks:5} {rounds:10,} {a_round * 1e3:11.3f} {server:9.0f} {hosts:10.0f}", flush=True
     )
@@ -63,17 +64,17 @@ def measure(workers, size, rounds, ranks, **run):
 
 def workers():
     for count in (100, 1000, 10_000):
-        measure(count, 300, 1_000_000 // count, 3)
+        measure(count, 300, 400_000 // count, 3)
 
 
 def dimension():
-    for size, rounds in ((10**5, 100), (10**6, 20), (10**7, 5)):
+    for size, rounds in ((10**5, 100), (10**6, 20), (10**7, 6)):
         measure(8, size, rounds, 3, method="safe_ef", uplink="top_k(ratio=0.01)", downlink="top_k(ratio=0.01)")
 
 
 def ranks():
     for count in (9, 17, 33):
-        measure(count - 1, 300, 1000, count)
+        measure(count - 1, 300, 600, count)
 
 
 def rounds():

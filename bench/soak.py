@@ -3,6 +3,7 @@
 python -m bench.soak [KILLS]      100 by default
 """
 
+import json
 import random
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 import psutil
 
@@ -19,7 +20,7 @@ from bench.jobs import COMMAND, essence, require, write_study
 
 STUDY = {
     "workers": 6,
-    "rounds": 400,
+    "rounds": 60,
     "evaluate_every": 7,
     "problem": {"name": "logistic", "data": "breast_cancer", "standardize": True, "l2": 0.01},
     "run": [
@@ -36,9 +37,8 @@ STUDY = {
 KILLS_A_FOLDER = 25
 
 
-def stamp(out):
-    """Changes whenever a run's folder does."""
-    return [folder.stat().st_mtime_ns for folder in out.glob("runs/*")]
+def rounds_stored(out):
+    return sum(json.loads(path.read_bytes())["last"]["round"] for path in out.glob("runs/*/run.json"))
 
 
 def running(processes):
@@ -51,11 +51,11 @@ def running(processes):
 
 def launch_and_kill(study, out, rng):
     """Who was killed, and the seconds until all processes had gone. None if the study ended first."""
-    ranks, before = rng.choice([2, 2, 3, 4]), stamp(out)
+    ranks, due = rng.choice([2, 2, 3, 4]), rounds_stored(out) + rng.randint(1, 8)
     # With a checkpoint after every round, most of the time goes on writing.
     line = [*COMMAND, "run", study, "--out", out, "--ranks", str(ranks), "--set", "checkpoint_seconds=0"]
     job = psutil.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    while stamp(out) == before and job.poll() is None:
+    while rounds_stored(out) < due and job.poll() is None:
         time.sleep(0.02)
     try:
         family = job.children(recursive=True)
@@ -71,7 +71,7 @@ def launch_and_kill(study, out, rng):
         if job.wait():
             sys.exit(f"a launch failed unaided: {line}")
         return None
-    time.sleep(rng.uniform(0, 0.25))
+    time.sleep(rng.uniform(0, 0.02))
     victim, killed = rng.choice(list(victims)), time.monotonic()
     for process in victims[victim]:
         with suppress(psutil.NoSuchProcess):
@@ -85,17 +85,21 @@ def launch_and_kill(study, out, rng):
 
 def main(kills):
     rng, victims, ends, in_a_write = random.Random(0), Counter(), [], Counter()
+    seen = set()
     with TemporaryDirectory() as folder:
         study = write_study(folder, STUDY)
         unbroken = essence(fedsim.run(study, Path(folder, "unbroken"), ranks=2).folder)
         while len(ends) < kills:
-            out, first = Path(folder, f"from{len(ends)}"), len(ends)
+            out, first = Path(mkdtemp(dir=folder)), len(ends)
             while len(ends) < min(kills, first + KILLS_A_FOLDER) and (kill := launch_and_kill(study, out, rng)):
                 victims[kill[0]] += 1
                 ends.append(kill[1])
-                in_a_write.update(path.name[1:].removesuffix(".part") for path in out.rglob(".*.part"))
+                drafts = {(path.name, path.stat().st_mtime_ns) for path in out.rglob(".*.part")}
+                in_a_write.update(name[1:].removesuffix(".part") for name, _ in drafts - seen)
+                seen |= drafts
+            claim = f"after {len(ends) - first} kills in {rounds_stored(out)} rounds, the results are the unbroken ones"
             fedsim.run(study, out, ranks=3)
-            require(essence(out) == unbroken, f"after {len(ends) - first} kills, the results are the unbroken ones")
+            require(essence(out) == unbroken, claim)
     print(f"killed: {dict(victims)}\nhalf-written files found: {dict(in_a_write)}")
     print(f"seconds until no process was left: median {sorted(ends)[len(ends) // 2]:.2f}, most {max(ends):.2f}")
 

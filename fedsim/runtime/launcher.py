@@ -31,6 +31,8 @@ _OPEN_MPI = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
+# Or glibc hands each round's large temporary arrays back to the kernel, and the next round faults them in again.
+_REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 # Inside a batch system's allocation, mpiexec would ask that for the ranks, and spread them over its nodes.
 _HERE = {"HYDRA_RMK": "user", "HYDRA_LAUNCHER": "fork"}
 _OF_AN_ALLOCATION = ("SLURM_JOBID", "SLURM_NODELIST", "PMIX_RANK", "PMIX_NAMESPACE", "HYDRA_")
@@ -56,7 +58,7 @@ def mpiexec() -> str:
 
 
 def environment(ranks: int = 2) -> dict[str, str]:
-    defaults = dict(_OPEN_MPI)
+    defaults = _OPEN_MPI | _REUSE_MEMORY
     # A container's 64 MB are too little for MPICH's default transport. Its other one needs far less.
     if Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free < ranks * _SHARED_BYTES_A_RANK:
         defaults["MPIR_CVAR_CH4_NETMOD"] = "ofi"
