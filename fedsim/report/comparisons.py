@@ -57,7 +57,17 @@ class Comparison:
 
     @property
     def details(self) -> str:
-        options = (f"{key}\u00a0=\u00a0{value}" for key, value in self.task.items() if key not in ("name", "data"))
+        """The options that bear on the problem: not those that are off, or only say how to read a file."""
+        idle = (
+            "name",
+            "data",
+            "encoding",
+            "format",
+            "header",
+            "decimal",
+            *(() if "radius" in self.task else ("norm",)),
+        )
+        options = (f"{key}\u00a0=\u00a0{value}" for key, value in self.task.items() if key not in idle and value != "0")
         return ", ".join([f"dimension {self.record['dimension']:,}", *options])
 
     @property

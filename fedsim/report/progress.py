@@ -43,7 +43,7 @@ class _Display:
                 self.say(text)
             case {"event": "planned", "runs": runs, "kept": kept}:
                 self.planned = runs
-                self.bars.update(self.study, description="runs", total=runs, completed=0)
+                self.bars.update(self.study, description="runs", total=runs, completed=0, visible=runs > 0)
                 if kept:
                     self.say(f"Keeping {kept} finished run{'s' if kept > 1 else ''}.")
             case {"event": "progress", "label": label, "round": done, "rounds": rounds}:

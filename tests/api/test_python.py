@@ -43,6 +43,17 @@ def test_a_script_with_classes_of_its_own(tmp_path):
     assert (folder / "out" / "report.html").exists()
 
 
+def test_a_bug_in_a_round_shows_the_users_line_alone(tmp_path):
+    source = (EXAMPLES / "my_method.py").read_text("utf-8")
+    (tmp_path / "typo.py").write_text(source.replace("self.momentum", "self.momentun"), "utf-8")
+    study = {"method": f"{tmp_path}/typo.py:HeavyBallEF21", "rounds": 3, "problem": {"name": "l1_norm"}}
+    with pytest.raises(fedsim.LaunchError, match=r"(?s)typo\.py.*in server_round.*momentun.*round 0") as raised:
+        fedsim.run(study, tmp_path / "out", ranks=2)
+    assert str(raised.value).count('File "') == 1
+    (tmp_path / "typo.py").write_text(source, "utf-8")
+    assert fedsim.run(study, tmp_path / "out", ranks=2)["HeavyBallEF21"].status == "finished"
+
+
 def test_every_public_name_resolves_and_importing_is_light(tmp_path):
     assert all(getattr(fedsim, name) is not None for name in dir(fedsim))
     heavy = "{'numpy', 'pandas', 'rich', 'numba', 'mpi4py'}"
