@@ -34,11 +34,11 @@ class LossTerm:
 
     def _use(self, chosen: Array | slice) -> None:
         shard = self.shard
-        rest = (shard["targets"][chosen], self.weights, self.predictions, self.loss.code, shard["penalty"])
+        rest: Any = (shard["targets"][chosen], self.weights, self.predictions, self.loss.code, shard["penalty"])
         if "rows" in shard:
             self._sweep = partial(dense_sweep, self._bounds, shard["rows"][chosen], *rest)
         else:
-            rows = (shard["spans"][chosen], shard["columns"], shard["entries"])
+            rows: Any = (shard["spans"][chosen], shard["columns"], shard["entries"])
             self._sweep = partial(sparse_sweep, self._bounds, *rows, *rest)
 
     def draw(self, draws: Draws) -> None:

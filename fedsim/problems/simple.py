@@ -4,7 +4,7 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,7 +24,9 @@ class SimpleProblem(Problem):
     all workers' data, before round 0.
     """
 
-    size: int
+    if TYPE_CHECKING:
+        # Not a field here, so that it may be a plain class attribute, a property, or a field and so an option.
+        size: int
 
     def worker_data(self, worker: int, workers: int, rng: np.random.Generator) -> Any:
         """Arrays and numbers, perhaps in lists and dicts. By default, the worker's number."""
@@ -110,8 +112,8 @@ class SimpleOracle(Oracle):
 
 class SimpleInstance(Instance):
     def __init__(self, problem: SimpleProblem, workers: int) -> None:
-        if problem.size < 1:
-            raise InputError("size must be at least 1")
+        if not isinstance(getattr(problem, "size", None), int) or problem.size < 1:
+            raise InputError(f"{type(problem).__name__} needs a size: the dimension, a whole number from 1")
         self.problem = problem
         self.space = Space(problem.size, "float64", workers)
         self.constrained = problem.constrained

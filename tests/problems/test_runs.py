@@ -46,7 +46,10 @@ class Capped(Centres):
     def solution(self, centres):
         return None
 
-class Misshapen(Centres):
+class Misshapen(SimpleProblem):
+    size = 3
+    value = Centres.value
+
     def gradient(self, x, centre):
         return x[:2]
 
