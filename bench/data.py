@@ -149,7 +149,7 @@ def reading(_):
             (
                 "CSV",
                 csv,
-                lambda: pd.get_dummies(pd.read_csv(csv, float_precision="round_trip")).to_numpy(float),
+                lambda: pd.get_dummies(pd.read_csv(csv)).to_numpy(float),
                 "pandas",
             ),
             ("LIBSVM", libsvm, lambda: load_svmlight_file(libsvm), "scikit-learn"),

@@ -15,11 +15,14 @@ from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
 from fedsim.data import text
 from fedsim.data.cells import MISSING, Notation
+from fedsim.data.conversion import convert, convert_lines
 from fedsim.data.limits import check_size
 from fedsim.data.options import DataOptions
 
 Row = tuple[int, list[str]]
 """A line's number and its cells."""
+Part = tuple[Array, Array, dict[int, Array]]
+"""The `lines`, `numbers` and `words` of some of a sheet's rows."""
 
 _SAMPLE_LINES = 200
 _CELLS_AT_ONCE = 30_000
@@ -43,16 +46,16 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_\-]", "", name).casefold()
 
 
-def _rows(lines: Iterable[str], separator: str, source: Path) -> Iterator[Row]:
+def _rows(lines: Iterable[str], separator: str, source: Path, first: int = 1) -> Iterator[Row]:
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    start = 1
+    start = first
     try:
         for cells in reader:
             if cells and (cells[-1].strip() or any(map(str.strip, cells))):
                 yield start, cells
-            start = reader.line_num + 1
+            start = reader.line_num + first
     except csv.Error as error:
         raise InputError(f"{source}, line {start}: a quotation mark is misplaced or never closed ({error})") from None
 
@@ -144,30 +147,6 @@ def _fitted(rows: Iterable[Row], width: int, source: Path) -> Iterator[Row]:
         yield line, cells
 
 
-def _finite(cells: list[str]) -> Array | None:
-    """All of the cells as numbers, if they plainly are. Python would read 1_2 as 12."""
-    with suppress(ValueError):
-        if np.isfinite(numbers := np.fromiter(map(float, cells), float, len(cells))).all() and "_" not in "".join(
-            cells
-        ):
-            return numbers
-    return None
-
-
-def _convert(cells: list[str], width: int, notation: Notation) -> tuple[Array, dict[int, Array]]:
-    """From the cells of some rows, one row after another."""
-    if notation.decimal == "." and (numbers := _finite(cells)) is not None:
-        return numbers.reshape(-1, width), {}
-    numbers, words = np.empty((len(cells) // width, width)), {}
-    for column in range(width):
-        if notation.decimal != "." or (found := _finite(cells[column::width])) is None:
-            found, text = notation.split(cells[column::width])
-            if np.isnan(found).any():
-                words[column] = text
-        numbers[:, column] = found
-    return numbers, words
-
-
 def _head(
     sample: list[Row], width: int, notation: Notation, options: DataOptions, source: Path
 ) -> tuple[int, list[str] | None]:
@@ -191,36 +170,58 @@ def _head(
     return rows[0][0], [cell.lstrip("#").strip() for cell in above] if commented else None
 
 
+def _carefully(rows: Iterable[Row], width: int, notation: Notation, source: Path) -> Iterator[Part]:
+    fitted = _fitted(_trimmed(rows, width), width, source)
+    while batch := list(islice(fitted, _batch_rows(width))):
+        cells = list(chain.from_iterable(cells for _, cells in batch))
+        yield np.array([line for line, _ in batch]), *convert(cells, width, notation)
+
+
+def _batch_rows(width: int) -> int:
+    return max(_CELLS_AT_ONCE // width, 20)
+
+
+def _body(
+    numbered: Iterator[tuple[int, str]], separator: str, width: int, notation: Notation, worded: set[int], source: Path
+) -> Iterator[Part]:
+    """Lines with nothing odd in them go to NumPy's parser, which is three times as fast."""
+    while block := list(islice(numbered, _batch_rows(width))):
+        start, lines = block[0][0], [line for _, line in block]
+        if '"' in (joined := "".join(lines)):
+            # A quoted cell may go on past the block's end.
+            rest = chain(lines, (line for _, line in numbered))
+            yield from _carefully(_rows(rest, separator, source, start), width, notation, source)
+        elif "#" not in joined and (found := convert_lines(lines, separator, width, notation, worded)):
+            yield np.arange(start, start + len(lines)), *found
+        else:
+            yield from _carefully(_rows(lines, separator, source, start), width, notation, source)
+
+
 def read(path: Path, options: DataOptions) -> Sheet:
     lines = text.lines(path, options.encoding)
     first_lines = list(islice(lines, _SAMPLE_LINES))
     separator, width = _separator(first_lines, path)
-    rows = _rows(chain(first_lines, lines), separator, path)
-    sample = list(islice(rows, _SAMPLE_LINES))
+    numbered = enumerate(chain(first_lines, lines), 1)
+    sample = list(islice(_rows((line for _, line in numbered), separator, path), _SAMPLE_LINES))
     if sample and width < 2:
         raise InputError(f"{path} has one column only, or a separator other than a comma, semicolon, tab, bar or space")
     while width > 2 and not any(len(cells) >= width and cells[width - 1].strip() for _, cells in sample):
         width -= 1
-    sample, rows = list(_trimmed(sample, width)), _trimmed(rows, width)
+    sample = list(_trimmed(sample, width))
     notation = _notation([row for row in sample if len(row[1]) >= width], options, path)
     first, names = _head(sample, width, notation, options, path)
-    data = _fitted(chain((row for row in sample if row[0] >= first), rows), width, path)
 
-    line_numbers: list[int] = []
-    parts = []
-    while True:
-        batch: list[str] = []
-        for line, cells in islice(data, max(_CELLS_AT_ONCE // width, 20)):
-            line_numbers.append(line)
-            batch += cells
-        if not batch:
-            break
-        check_size(str(path), len(line_numbers), width)
-        parts.append(_convert(batch, width, notation))
+    parts = list(_carefully((row for row in sample if row[0] >= first), width, notation, path))
+    worded = {column for *_, words in parts for column in words}
+    for part in _body(numbered, separator, width, notation, worded, path):
+        check_size(str(path), int(part[0][-1]), width)
+        worded.update(part[2])
+        parts.append(part)
     if not parts:
         raise InputError(f"{path} has a header and no rows")
     words = {
-        column: np.concatenate([found.get(column, np.full(len(numbers), None)) for numbers, found in parts])
-        for column in set().union(*(found for _, found in parts))
+        column: np.concatenate([found.get(column, np.full(lines.size, None)) for lines, _, found in parts])
+        for column in worded
     }
-    return Sheet(str(path), names, np.array(line_numbers), np.concatenate([numbers for numbers, _ in parts]), words)
+    line_numbers, numbers, _ = zip(*parts, strict=True)
+    return Sheet(str(path), names, np.concatenate(line_numbers), np.concatenate(numbers), words)

@@ -233,6 +233,30 @@ def test_many_categories_and_long_tables_agree_with_pandas():
     assert (rows != sparse.hstack([sparse.coo_array(table[["a"]].to_numpy()), *hot])).nnz == 0
 
 
+@pytest.mark.parametrize("colour", ["", ",red"])
+@pytest.mark.parametrize(
+    ("odd", "cause"),
+    [
+        ("", None),
+        ("# 1,1{}", None),
+        (",", None),
+        ("1{}", "has . cell"),
+        ("1,1{},5", "has . cell"),
+        ("nan,1{}", "no value"),
+        ("1_0,1{}", "'1_0' among numbers"),
+        ('"1,1{}', "quotation mark"),
+    ],
+)
+def test_oddities_far_down_a_table(odd, cause, colour):
+    rows = [f"{row / 7},{row % 2}{colour}" for row in range(900)]
+    save("t.csv", "\n".join(["a,y" + colour, *rows[:700], odd.format(colour), *rows[700:]]))
+    if cause:
+        with pytest.raises(InputError, match=f"line 702.*{cause}"):
+            load("t.csv")
+    else:
+        assert load("t.csv").train.features[:, 0].tolist() == [row / 7 for row in range(900)]
+
+
 def test_npz():
     rows = sparse.csr_array(SVM_ROWS)
     np.savez("dense.npz", X=np.float32(SVM_ROWS), y=["b", "a", "a", "b"], site=[7, 7, 9, 7])
