@@ -90,7 +90,11 @@ class DASHA(GradientChanges):
 
     def worker_round(self, s: EstimatesAndGradients, local: Oracle, server: ServerLink) -> None:
         old, new = self.move(s, local, server)
-        server.send_adding(new - old - self.a * (s.g - old), self.uplink, s.g)
+        correction = old - s.g
+        correction *= self.a
+        correction += new
+        correction -= old
+        server.send_adding(correction, self.uplink, s.g)
 
     def theory_a(self, facts: Facts) -> float:
         return 1 / (2 * self.uplink.omega + 1)

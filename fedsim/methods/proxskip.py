@@ -49,6 +49,15 @@ class LocalTraining(Method):
                 "Use float32, or a method such as diana or ef21."
             )
 
+    def step_locally(self, s: LocalIterates, local: Oracle, ridge: float = 0.0) -> None:
+        """x_i ← x_i − γ(∇f_i(x_i) − ridge·x_i − h_i)."""
+        move = local.grad_f(s.x_i)
+        move -= s.h
+        move *= self.step
+        if ridge:
+            s.x_i *= 1 + self.step * ridge
+        s.x_i -= move
+
     def broadcast(self, s: Consensus, vector: Array, workers: WorkerLinks) -> Array:
         s.unsent += vector
         sent = workers.send(s.unsent, self.downlink)
@@ -77,7 +86,7 @@ class ProxSkip(LocalTraining):
         return Consensus(x0, np.zeros_like(x0))
 
     def worker_round(self, s: LocalIterates, local: Oracle, server: ServerLink) -> None:
-        s.x_i -= self.step * (local.grad_f(s.x_i) - s.h)
+        self.step_locally(s, local)
         if server.coin(self.p):
             own = server.send(s.x_i - s.x, self.uplink)
             mean = server.receive(self.downlink)
@@ -149,7 +158,7 @@ class LoCoDL(LocalTraining):
         return SharedIterate(x0, np.zeros_like(x0), np.zeros_like(x0))
 
     def worker_round(self, s: LocalAndShared, local: Oracle, server: ServerLink) -> None:
-        s.x_i -= self.step * (local.grad_f(s.x_i) - self.ridge * s.x_i - s.h)
+        self.step_locally(s, local, self.ridge)
         s.x -= self.step * (self.ridge * s.x - s.v)
         if server.coin(self.p):
             d_i = server.send(s.x_i - s.x, self.uplink)
