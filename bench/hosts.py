@@ -16,7 +16,6 @@ import numpy as np
 import fedsim
 from bench.jobs import ROOT, essence, require, write_study
 from fedsim.results.time_model import Link
-from fedsim.runtime import launcher
 
 HOSTS = [f"fedsim{os.getpid()}{letter}" for letter in "abc"]
 SWITCH = f"fedsim{os.getpid()}switch"
@@ -31,12 +30,14 @@ exec ip netns exec "$host" unshare --uts --ipc sh -ec '
   [ "$0" = {first} ] || mount -t tmpfs none {folder}/files
   cd {folder}; eval "$*"' "$host" "$@"
 """
+AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 # Left alone, MPICH sees one machine and goes round the virtual network.
 OVER_TCP = {
     "MPIR_CVAR_NOLOCAL": "1",
     "MPIR_CVAR_CH4_NETMOD": "ofi",
     "FI_PROVIDER": "tcp",
     "FI_TCP_IFACE": "eth0",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",  # or each host would bind its rank to the same core
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "tcp,self",
 }
@@ -73,7 +74,7 @@ def run_on_hosts(folder, out, rounds):
     """The results, and the bytes that the hosts' interfaces sent."""
     enter = str(folder / "enter")
     ssh = {"HYDRA_LAUNCHER": "ssh", "HYDRA_LAUNCHER_EXEC": enter, "PRTE_MCA_plm_ssh_agent": enter}
-    variables = launcher.environment() | OVER_TCP | ssh | {"PYTHON": sys.executable, "MPIEXEC_TIMEOUT": "600"}
+    variables = os.environ | AS_ROOT | OVER_TCP | ssh | {"PYTHON": sys.executable, "MPIEXEC_TIMEOUT": "600"}
     line = f"{ROOT}/launch/hosts hostfile study.toml --out files/{out} --set rounds={rounds}"
     before = sent_by_interfaces()
     subprocess.run(

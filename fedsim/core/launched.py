@@ -22,6 +22,10 @@ def launcher_rank() -> int:
     return next((int(os.environ[name]) for name in (*_VARIABLES.values(), "SLURM_PROCID") if name in os.environ), 0)
 
 
+def ranks_on_this_host() -> int:
+    return int(os.environ.get("MPI_LOCALNRANKS", os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE", 1)))
+
+
 def end_the_job_on_uncaught_errors() -> None:
     """When a rank exits before it has joined, MPICH leaves the others waiting. It ends them if a signal killed it."""
     show = sys.excepthook

@@ -1,5 +1,6 @@
 """The one module that calls MPI: point-to-point byte messages, each counted as it is handed over."""
 
+import os
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import partial
@@ -11,6 +12,7 @@ import numpy as np
 from fedsim.core import packing
 from fedsim.core.arrays import Array
 from fedsim.core.errors import ProtocolError
+from fedsim.core.launched import ranks_on_this_host
 from fedsim.runtime.waiting import Waiter
 
 # MPI starts with the first `Transport`, so that a launcher which would crash it can be refused before.
@@ -91,7 +93,7 @@ class Transport:
         self.rank = self._comm.Get_rank()
         self.size = self._comm.Get_size()
         self.sent_bytes = dict.fromkeys(PURPOSES, 0)
-        self.wait = Waiter().wait
+        self.wait = Waiter(ranks_on_this_host() / (os.cpu_count() or 1)).wait
         self._sending: list[MPI.Request] = []
         self._status = MPI.Status()
         self._peers = [_Peer(self._comm, rank, self._status, self._report_stall) for rank in range(self.size)]

@@ -13,31 +13,41 @@ _TIME_SLICE = 0.001
 _LONGEST_SLEEP = 0.02
 _LONGEST_CROWDED = 0.5
 _STALL_SECONDS = 1.0
+_MANY_RANKS_A_CORE = 6
+"""Beyond this, the idle turns of yielding workers cost more than sleep's late wake-ups."""
+_SLEEP_A_RANK = 20e-6
 
 
 class Waiter:
     """Yielding is the quickest way on a quiet machine. On a busy one each yield costs a time slice, so it sleeps."""
 
-    def __init__(self) -> None:
+    def __init__(self, ranks_a_core: float) -> None:
+        many = ranks_a_core > _MANY_RANKS_A_CORE
+        stretch = ranks_a_core / 4 if many else 1
+        self._yield_seconds, self._time_slice = stretch * _YIELD_SECONDS, stretch * _TIME_SLICE
+        self._workers_yield_seconds = 0.0 if many else _YIELD_SECONDS
+        self._shortest_sleep = ranks_a_core * _SLEEP_A_RANK if many else 0.0
         self._sleep_until = 0.0
         self._lost_seconds = 0.0
 
     def wait(self, poll: Callable[[], Result | None], on_stall: Callable[[], None] | None = None) -> Result:
+        """Until `poll` gives something. A worker that waits for its server gives `on_stall`."""
         start = now = monotonic()
-        # Twice, since a probe looks before it makes progress, and a needless yield costs a turn of all ranks.
+        yield_seconds = self._workers_yield_seconds if on_stall else self._yield_seconds
+        # Twice, since one call may only make progress, and a needless yield costs a turn of all ranks.
         while not (result := poll() or poll()):
             waited, before = now - start, now
-            if waited < _YIELD_SECONDS and now > self._sleep_until:
+            if waited < yield_seconds and now > self._sleep_until:
                 os.sched_yield()
                 now = monotonic()
-                if now - before < _TIME_SLICE:
+                if now - before < self._time_slice:
                     self._lost_seconds *= 0.9
                 else:
                     self._lost_seconds += now - before
                     if self._lost_seconds > 2 * (now - before):
                         self._sleep_until = now + min(10 * self._lost_seconds, _LONGEST_CROWDED)
                 continue
-            sleep(min(waited / 32, _LONGEST_SLEEP))
+            sleep(min(self._shortest_sleep + waited / 32, _LONGEST_SLEEP))
             now = monotonic()
             if on_stall and waited > _STALL_SECONDS:
                 on_stall()
