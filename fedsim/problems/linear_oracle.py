@@ -1,6 +1,7 @@
 """The workers' side of a linear model."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -36,7 +37,7 @@ class LossTerm:
         shard = self.shard
         rest: Any = (shard["targets"][chosen], self.weights, self.predictions, self.loss.code, shard["penalty"])
         if "rows" in shard:
-            self._sweep = partial(dense_sweep, self._bounds, shard["rows"][chosen], *rest)
+            self._sweep: Callable[..., None] = partial(dense_sweep, self._bounds, shard["rows"][chosen], *rest)
         else:
             rows: Any = (shard["spans"][chosen], shard["columns"], shard["entries"])
             self._sweep = partial(sparse_sweep, self._bounds, *rows, *rest)
