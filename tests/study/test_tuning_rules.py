@@ -24,9 +24,9 @@ def plan():
     return Preparer().plan(spec)
 
 
-def dropped_at(plan, distance, rival=None, **options):
+def dropped_at(plan, distance, rival=None, early=1.0, **options):
     """The round in which a trial with this error by round is dropped, if it is."""
-    judge = judge_of("rounds", plan, Options(**options), rival and Score(Tier.MET, rival))
+    judge = judge_of("rounds", plan, Options(**options), rival and Score(Tier.MET, rival, early))
     for round in range(plan.spec.rounds):
         if distance(round) <= 1e-10:
             break
@@ -46,6 +46,17 @@ def test_a_trial_as_good_as_its_rival_is_never_dropped(plan):
 
 def test_a_trial_far_behind_is_dropped_at_a_quarter_of_the_rivals_cost(plan):
     assert 250 <= dropped_at(plan, in_rounds(4000), rival=1000) <= 250 * 1.25
+
+
+def test_a_slow_start_is_forgiven_if_the_rival_began_as_slowly(plan):
+    def late(round):
+        return max(1 - round / 1000, 1e-10)
+
+    judge = judge_of("rounds", plan, Options(), None)
+    for round in range(0, 1000, 100):
+        judge.drops({"round": round, "distance": late(round)})
+    assert dropped_at(plan, late, rival=1000) is not None
+    assert dropped_at(plan, late, *judge.score("reached", {"round": 1000, "distance": 0.0})[1:]) is None
 
 
 def test_patience_waits_until_the_trial_has_lost(plan):

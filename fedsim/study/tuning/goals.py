@@ -34,7 +34,8 @@ class Score(NamedTuple):
     tier: Tier
     value: float
     early: float = math.inf
-    """The largest error after the first eighth of a budget."""
+    """How it began, to hold later trials to. In a race, its least ratio of progress to share of the cost; with a
+    budget, its largest error after the first eighth."""
 
 
 def goal_of(plan: Plan, options: Options) -> str:
@@ -129,14 +130,17 @@ class Race(Judge):
         if self.patient or round < 10:
             return False
         progress = self._best_progress(round)
-        if share >= 1 / 4 and progress * _HOPELESS < share:
+        # On a nonsmooth problem even the rival gains most of its decades at the end.
+        if self.rival and share >= 1 / 4 and progress * _HOPELESS < share * min(self.rival.early, 1):
             return True
         recent_pace = (progress - self._best_progress(round / 2)) / (round / 2)
         return bool(round >= max(200, limit / 8) and recent_pace * limit * _HOPELESS < 1 - progress)
 
     def grade(self, status: str, last: Row) -> Score:
         if status == "reached":
-            return Score(Tier.MET, self.cost(last))
+            shares = ((row, self.cost(row) / max(self.cost(last), _TINY)) for row in self.rows)
+            paces = (self._best_progress(row["round"]) / share for row, share in shares if share >= 1 / 12)
+            return Score(Tier.MET, self.cost(last), min(paces, default=1.0))
         if not (progress := self.progress(last)) > 0:
             return Score(Tier.STUCK, -progress if math.isfinite(progress) else math.inf)
         # How many times the rival's cost, or else its own, it would need at this pace.
