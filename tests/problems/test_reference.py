@@ -90,6 +90,13 @@ def test_linear_programmes_and_the_barrier_agree(name, data, options):
     assert barrier.solve(instance.objective, constraint, 1e10).value == pytest.approx(vertex.value, rel=1e-9)
 
 
+def test_the_barrier_picks_a_short_x_from_an_unbounded_set():
+    term = prepare("hinge", "gaussian(rows=60, features=40, density=0.05)").objective
+    vertex, found = programmes.linear(term, None), barrier.solve(term, None, 1e10)
+    assert found.value == pytest.approx(vertex.value, abs=1e-9)
+    assert np.linalg.norm(found.x) <= 1.01 * np.linalg.norm(vertex.x)
+
+
 CURVED = [
     ("logistic", CLASSES, {"radius": 0.5}),
     ("logistic", CLASSES, {"radius": 500, "l2": 0.1}),

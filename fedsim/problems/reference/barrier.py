@@ -1,7 +1,7 @@
 """Optima by Newton's method. Kinks are rounded and constraints become barriers, both of a width that shrinks."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from fedsim.core.arrays import Array
 from fedsim.problems.balls import Ball
 from fedsim.problems.base import Optimum
-from fedsim.problems.losses import SoftmaxLoss, SquaredLoss
+from fedsim.problems.losses import HingeLoss, SoftmaxLoss, SquaredLoss
 from fedsim.problems.pooled import PooledTerm
 from fedsim.problems.reference.newton import (
     TYPICAL_PRODUCTS,
@@ -148,9 +148,12 @@ def _follow_path(newton: Newton, objective: PooledTerm, constraint: PooledTerm |
     # A mean loss below this leaves no row misclassified, so a longer x takes it as near to 0 as one likes.
     can_separate = objective.loss.smooth and objective.loss.targets != "numbers" and not (constraint or objective.l2)
     separating = math.log(2) / objective.targets.size if can_separate else -math.inf
+    # The hinge loss's minimisers may reach to infinity. A penalty that vanishes along the path picks a short one.
+    loose = isinstance(objective.loss, HingeLoss) and not (objective.l2 or isinstance(constraint, Ball))
+    tether = 1e-3 * float(np.mean(objective.row_norms**2)) if loose else 0.0
     previous = x
     for width in _WIDTHS if constraint or not objective.loss.smooth else _WIDTHS[-1:]:
-        f: Smooth = _Rows(objective, width * scale)
+        f: Smooth = _Rows(replace(objective, l2=width * tether) if tether else objective, width * scale)
         if isinstance(constraint, PooledTerm):
             f = _Barrier(f, _Rows(constraint, min(width, widest)), width * scale)
         elif constraint and constraint.norm == "linf":
@@ -159,7 +162,13 @@ def _follow_path(newton: Newton, objective: PooledTerm, constraint: PooledTerm |
             f = _Barrier(f, _Norm(constraint, width), width * scale)
         # Near its end the path is a straight line in the width, which shrinks tenfold at a time.
         guess, previous = x + (x - previous) / 10, x
-        x, step = newton.minimise(f, min(x, guess, key=f.value), scale, max(width / 1000, _PRECISION), separating)
+        try:
+            x, step = newton.minimise(f, min(x, guess, key=f.value), scale, max(width / 1000, _PRECISION), separating)
+        except Unsolved:
+            # Rounding errors can stall the steps at kinks this sharp. The last point is then near enough.
+            if objective.loss.smooth or width > 1e-10:
+                raise
+            break
     if _Rows(objective).value(x) < separating:
         return Optimum(x.ravel(), 0.0, unique=False, attained=False)
 

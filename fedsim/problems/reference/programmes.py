@@ -29,7 +29,7 @@ def linear_cost(objective: PooledTerm, constraint: PooledTerm | Ball | None) -> 
         return math.inf
     matrices = [term.features for term in (objective, constraint) if isinstance(term, PooledTerm)]
     rows, entries = sum(matrix.shape[0] for matrix in matrices), sum(matrix.size for matrix in matrices)
-    return float(entries) * (2000 + 20 * min(rows, objective.shape[0])) + 50_000.0 * rows
+    return float(entries) * (2000 + 20 * min(rows, objective.shape[0])) + rows * (30_000.0 + 20 * rows)
 
 
 def linear(objective: PooledTerm, constraint: PooledTerm | Ball | None) -> Optimum | None:
