@@ -150,7 +150,7 @@ def _follow_path(newton: Newton, objective: PooledTerm, constraint: PooledTerm |
     separating = math.log(2) / objective.targets.size if can_separate else -math.inf
     # The hinge loss's minimisers may reach to infinity. A penalty that vanishes along the path picks a short one.
     loose = isinstance(objective.loss, HingeLoss) and not (objective.l2 or isinstance(constraint, Ball))
-    tether = 1e-3 * float(np.mean(objective.row_norms**2)) if loose else 0.0
+    tether = 1e-6 * float(np.mean(objective.row_norms**2)) if loose else 0.0
     previous = x
     for width in _WIDTHS if constraint or not objective.loss.smooth else _WIDTHS[-1:]:
         f: Smooth = _Rows(replace(objective, l2=width * tether) if tether else objective, width * scale)
