@@ -37,6 +37,8 @@ class Switching(Descent):
     threshold: float = AUTO
     slack: Annotated[float, msgspec.Meta(ge=0, le=1)] = AUTO
     """An iterate may pass c by this share of what the iterates in a mean output have left unused."""
+    beta: Annotated[float, msgspec.Meta(gt=0, lt=0.5)] = 0.05
+    """With noisy oracles, the theorem holds with probability 1 − 2β."""
     switching: bool = AUTO
 
     def check(self, facts: Facts) -> None:
@@ -75,6 +77,27 @@ class Switching(Descent):
         defaults = all("auto" in str(facts.given[key]) for key in ("step", "threshold"))
         return 0.01 if defaults and facts.constrained and facts.convex and not facts.constraint_batch else 0.0
 
+    def _radius(self, facts: Facts) -> float:
+        """The theorems' R, after a check of their assumptions."""
+        require(facts.convex, "a convex problem")
+        if facts.batch or facts.constraint_batch:
+            require(self.downlink.exact, "an uncompressed downlink when the oracles are noisy")
+            require(self.uplink.deterministic, "a deterministic compressor, such as top_k, when the oracles are noisy")
+        return math.hypot(facts.R, facts.sigma / (facts.M * math.sqrt(6 * (facts.constraint_batch or 1))))
+
+    def _scale(self, facts: Facts) -> float:
+        """RM/√(δ_s·δ·T)."""
+        return self._radius(facts) * facts.M / math.sqrt(self.uplink.delta * self.downlink.delta * facts.T)
+
+    def theory_threshold(self, facts: Facts) -> float:
+        if not (facts.batch or facts.constraint_batch):
+            return 32 * self._scale(facts)
+        c = 128 * (1 - math.log(self.beta)) * self._scale(facts)
+        b = math.sqrt(3 * math.log(facts.T / self.beta))
+        needed = math.ceil(2 * ((1 + b) * facts.sigma / c) ** 2 / facts.n)
+        require((facts.constraint_batch or 0) >= needed, f"a constraint_batch of at least {needed}")
+        return c
+
     def auto_threshold(self, facts: Facts) -> float:
         # By convexity the mean of iterates with g ≤ 0 meets the constraint. The theory's c is far too loose.
         return 0.0
@@ -110,37 +133,13 @@ class SafeEF(Switching, EF14):  # type: ignore[misc]
 
     default_output = "mean"
 
-    beta: Annotated[float, msgspec.Meta(gt=0, lt=0.5)] = 0.05
-    """With noisy oracles, the theorem holds with probability 1 − 2β."""
-
     def worker_round(self, s: Errors, local: Oracle, server: ServerLink) -> None:
         s.e += self.subgradients(s, local, server)
         server.send_adding(s.e, self.uplink, s.e, -1.0)
         self.follow(s, server)
 
-    def _radius(self, facts: Facts) -> float:
-        """The theorems' R, after a check of their assumptions."""
-        require(facts.convex, "a convex problem")
-        if facts.batch or facts.constraint_batch:
-            require(self.downlink.exact, "an uncompressed downlink when the oracles are noisy")
-            require(self.uplink.deterministic, "a deterministic compressor, such as top_k, when the oracles are noisy")
-        return math.hypot(facts.R, facts.sigma / (facts.M * math.sqrt(6 * (facts.constraint_batch or 1))))
-
-    def _scale(self, facts: Facts) -> float:
-        """RM/√(δ_s·δ·T)."""
-        return self._radius(facts) * facts.M / math.sqrt(self.uplink.delta * self.downlink.delta * facts.T)
-
     def theory_step(self, facts: Facts) -> float:
         return self._radius(facts) * math.sqrt(self.uplink.delta * self.downlink.delta / facts.T) / facts.M
-
-    def theory_threshold(self, facts: Facts) -> float:
-        if not (facts.batch or facts.constraint_batch):
-            return 32 * self._scale(facts)
-        c = 128 * (1 - math.log(self.beta)) * self._scale(facts)
-        b = math.sqrt(3 * math.log(facts.T / self.beta))
-        needed = math.ceil(2 * ((1 + b) * facts.sigma / c) ** 2 / facts.n)
-        require((facts.constraint_batch or 0) >= needed, f"a constraint_batch of at least {needed}")
-        return c
 
     def bound(self, facts: Facts) -> Bound | None:
         if "theory" not in str(facts.given["step"]) or self.slack or not self.plain or facts.given["output"] != "mean":

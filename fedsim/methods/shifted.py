@@ -129,6 +129,8 @@ class DCGDStar(Shifted):
         return Shifts(x0, shifts)
 
     def auto_x_star(self, facts: Facts) -> Array:
+        if facts.instance.optimum() is None:
+            raise InputError("dcgd_star needs a reference optimum, which this problem lacks. Use diana.")
         return facts.x_star.astype(facts.space.dtype)
 
     def largest_step(self, facts: Facts) -> float:

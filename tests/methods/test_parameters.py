@@ -110,6 +110,12 @@ def test_safe_efs_noisy_theorem(f):
     assert decided.bound.floor == pytest.approx(M * R * (48 * log + 128) / root)
 
 
+def test_cgd_borrows_safe_efs_threshold():
+    problem = {"name": "worst_case", "horizon": 20}
+    cgd, safe_ef = (plan(problem=problem, method=method).settings["threshold"] for method in ("cgd", "safe_ef"))
+    assert cgd == safe_ef > 0
+
+
 HINGE = {"problem.name": "hinge"}
 CONSTRAINED = {"problem.name": "neyman_pearson", "problem.budget": 0.5}
 NOISY = {"method": "safe_ef", **CONSTRAINED, "constraint_batch": 1, "step": "theory", "threshold": "theory"}
