@@ -38,7 +38,7 @@ def opened(browser, folder):
 
 def test_hover_legend_axes_and_saving(browser, tmp_path):
     add_run(tmp_path, "plain", [1, 0.0123, 1e-4], uplink="float32")
-    add_run(tmp_path, "light", [1, 0.5, 0.1, 2e-4], up=5, down=5)
+    add_run(tmp_path, "light", [1, 0.5, 0.1, 2e-4], up=20, down=20)
     with opened(browser, tmp_path) as page:
         expect(page.locator("figure svg.marks")).to_have_count(7)
         first = page.locator("figure").first
