@@ -70,12 +70,13 @@ def _faults(form: Form, x: Array) -> Iterator[str]:
 
 def compressor_faults(description: Any, size: int) -> list[str]:
     """What is wrong on vectors of `size` entries, each fault with the first vector that showed it. Needs no MPI."""
-    form = Form(compressor := Compressor.create(description), Space(size), Role.ANY)
+    compressor = Compressor.create(description)
+    try:
+        form = Form(compressor, Space(size), Role.ANY)
+    except InputError as error:
+        return [str(error)]
     if math.isnan(form.omega) and math.isnan(form.delta):
-        try:
-            form = Form(compressor, form.space, Role.CONTRACTIVE)
-        except InputError as error:
-            return [str(error)]
+        form = Form(compressor, form.space, Role.CONTRACTIVE)
     found: dict[str, str] = {}
     with np.errstate(all="ignore"):
         for name, x in _vectors(size).items():
