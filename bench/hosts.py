@@ -75,7 +75,7 @@ def run_on_hosts(folder, out, rounds):
     enter = str(folder / "enter")
     ssh = {"HYDRA_LAUNCHER": "ssh", "HYDRA_LAUNCHER_EXEC": enter, "PRTE_MCA_plm_ssh_agent": enter}
     variables = os.environ | AS_ROOT | OVER_TCP | ssh | {"PYTHON": sys.executable, "MPIEXEC_TIMEOUT": "600"}
-    line = f"{ROOT}/launch/hosts hostfile study.toml --out files/{out} --set rounds={rounds}"
+    line = f"{ROOT}/launch/hosts hostfile study.toml --out files/{out} --set 'rounds={rounds}'"
     before = sent_by_interfaces()
     subprocess.run(
         [enter, HOSTS[0], line], env=variables, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
@@ -113,10 +113,12 @@ def main():
 
         shape_the_workers_links()
         link = Link.create(f"link(up={SHAPED_MBIT}, down={SHAPED_MBIT}, latency=0)")
-        for label, run in run_on_hosts(folder, "shaped", 25)[0].items():
-            last = run.record["last"]
-            modelled = link.seconds(last, workers=2)
-            print(f"{label} at {SHAPED_MBIT} Mbit/s: modelled {modelled:.2f} s, measured {last['seconds']:.2f} s")
+        # The difference between two lengths leaves out the last evaluation, which the model does not charge.
+        shaped, _ = run_on_hosts(folder, "shaped", [5, 30])
+        for method in ("gd", "safe_ef"):
+            short, long = (shaped[f"{method},rounds={rounds}"].record["last"] for rounds in (5, 30))
+            modelled, measured = link.seconds(long, 2) - link.seconds(short, 2), long["seconds"] - short["seconds"]
+            print(f"25 rounds of {method} at {SHAPED_MBIT} Mbit/s: modelled {modelled:.2f} s, took {measured:.2f} s")
 
 
 if __name__ == "__main__":

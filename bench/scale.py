@@ -55,10 +55,10 @@ def measure(workers, size, rounds, ranks, **run):
         history = result.history
     server, hosts = max(memory.samples[0]), sum(max(memory.samples[rank]) for rank in range(1, ranks))
     # The last stretch, since the first rounds load the kernels.
-    a_round = (history["seconds"].diff() / history["round"].diff()).iloc[-1]
-    print(
-        f"{workers:7,} {size:12,} {ranks:5} {rounds:10,} {a_round * 1e3:11.3f} {server:9.0f} {hosts:10.0f}", flush=True
-    )
+    last = history.diff().iloc[-1]
+    a_round, servers_part = (1e3 * last[column] / last["round"] for column in ("seconds", "server_seconds"))
+    sizes = f"{workers:7,} {size:12,} {ranks:5} {rounds:10,}"
+    print(f"{sizes} {a_round:11.3f} {servers_part:9.3f} {server:9.0f} {hosts:10.0f}", flush=True)
     return history, memory.samples
 
 
@@ -97,7 +97,7 @@ def message():
 
 
 if __name__ == "__main__":
-    print("workers    dimension ranks     rounds  ms a round server MB workers MB")
+    print("workers    dimension ranks     rounds  ms a round server ms server MB workers MB")
     for part in (workers, dimension, ranks, rounds, message):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -1,11 +1,12 @@
 """A problem of any size that has no data and a gradient of next to no cost, so that the runtime's own cost shows."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
 
 from fedsim.core.space import Space
-from fedsim.problems.base import Instance, Oracle, Problem
+from fedsim.problems.base import Coordinator, Instance, Oracle, Problem
 
 
 class TargetsInstance(Instance):
@@ -30,6 +31,27 @@ class TargetsOracle(Oracle):
         return {"objective": self.weights * error.dot(error) / 2}
 
 
+class Stopwatch(Coordinator):
+    """Adds a history column: the processor time that the server has spent on other things than waiting."""
+
+    waited = 0.0
+
+    def begin_round(self, workers):
+        if workers.round == 0:
+            wait = workers.transport.wait
+
+            def timed(*arguments):
+                self.waited -= time.thread_time()
+                result = wait(*arguments)
+                self.waited += time.thread_time()
+                return result
+
+            workers.transport.wait = timed
+
+    def summarise(self, measures):
+        return super().summarise(measures) | {"server_seconds": time.thread_time() - self.waited}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Targets(Problem):
     """f_i(x) = w_i ‖x − t‖² / 2."""
@@ -41,3 +63,6 @@ class Targets(Problem):
 
     def oracle(self, shard, workers, space):
         return TargetsOracle(workers, space.size)
+
+    def coordinator(self, space):
+        return Stopwatch()
