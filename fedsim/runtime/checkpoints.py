@@ -73,7 +73,7 @@ class CheckpointFile:
             checksum = 0
             for value in chain([{"format": FORMAT, "round": head["round"]}, head], blocks):
                 apart: list[Array] = []
-                for part in (packing.pack(value, apart), *(array.data for array in apart)):
+                for part in (memoryview(packing.pack(value, apart)), *(array.data for array in apart)):
                     length = len(part).to_bytes(8)
                     file.writelines((length, part))
                     checksum = zlib.crc32(part, zlib.crc32(length, checksum))
