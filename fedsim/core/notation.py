@@ -72,6 +72,13 @@ def spell(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def calls_as_text(value: Any) -> Any:
+    """What `parse` gave, with only the types that a study file has."""
+    if isinstance(value, list):
+        return [calls_as_text(item) for item in value]
+    return spell(value) if isinstance(value, Call) else value
+
+
 def as_call(value: Any) -> Call:
     """`value` as a call, whether it is text, a bare name or a call already."""
     parsed = parse(value) if isinstance(value, str) else value

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from fedsim.data.dataset import Dealt
 
 Targets: TypeAlias = Literal["signs", "classes", "numbers"]
+Columns: TypeAlias = str | int | tuple[str | int, ...] | None
+"""One column, a list of them, or text with commas between them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,10 +31,9 @@ class DataOptions:
     """The number of features of a LIBSVM file whose last ones are unused."""
     target: str | int | None = None
     worker_column: str | int | None = None
-    ignore_columns: str | int | None = None
-    """Columns to leave out, with commas between them."""
-    text_columns: str | int | None = None
-    """Columns to one-hot encode although they hold numbers, with commas between them."""
+    ignore_columns: Columns = None
+    text_columns: Columns = None
+    """Columns to one-hot encode although they hold numbers."""
     header: bool | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"

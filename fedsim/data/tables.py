@@ -14,7 +14,7 @@ from fedsim.data import sheets
 from fedsim.data.cells import Column
 from fedsim.data.dataset import Dataset, without_missing
 from fedsim.data.limits import check_size
-from fedsim.data.options import DataOptions
+from fedsim.data.options import Columns, DataOptions
 from fedsim.data.sheets import Sheet, plain
 
 LABEL_NAMES = ("label", "labels", "target", "y", "class")
@@ -43,7 +43,9 @@ def _find(sheet: Sheet, wanted: str | int) -> int:
     return number - 1 if number > 0 else width + number
 
 
-def _find_all(sheet: Sheet, wanted: str | int | None) -> set[int]:
+def _find_all(sheet: Sheet, wanted: Columns) -> set[int]:
+    if isinstance(wanted, tuple):
+        return {_find(sheet, name) for name in wanted}
     if isinstance(wanted, str) and wanted not in (sheet.names or []):
         return {_find(sheet, name) for name in wanted.split(",") if name.strip()}
     return set() if wanted is None else {_find(sheet, wanted)}

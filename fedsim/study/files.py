@@ -3,11 +3,13 @@
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fedsim.core.errors import InputError, unknown
+from fedsim.core.notation import calls_as_text, parse
 
 BUNDLED = Path(__file__).with_name("bundled")
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -27,16 +29,31 @@ def bundled_studies() -> dict[str, Path]:
     return {path.stem: path for path in sorted(BUNDLED.glob("*.toml"))}
 
 
+def _typed(text: str) -> Any:
+    """A TOML value; or else a number or list as a shell leaves it, such as .5 or [gd, diana]; or else text."""
+    with suppress(tomllib.TOMLDecodeError):
+        return tomllib.loads(f"value = {text}")["value"]
+    with suppress(InputError):
+        if isinstance(value := parse(text), float | list):
+            return calls_as_text(value)
+    return text
+
+
+def _anchored(value: Any) -> Any:
+    """A path typed at the prompt means what the shell would take it to mean."""
+    if isinstance(value, list):
+        return [_anchored(item) for item in value]
+    return str(Path(value).absolute()) if isinstance(value, str) and os.path.isfile(value) else value  # noqa: PTH113
+
+
 def _override(flag: str) -> tuple[str, Any]:
     key, equals, text = (part.strip() for part in flag.partition("="))
     if not (key and equals):
         raise InputError(f"--set needs KEY=VALUE, got '{flag}'")
-    try:
-        return key, tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        # A path typed at the prompt means what the shell would take it to mean.
-        is_path = key.endswith("data") and Path(text).is_file()
-        return key, str(Path(text).absolute()) if is_path else text
+    value = _typed(text)
+    if key == "label" and not isinstance(value, str):
+        return key, text
+    return key, _anchored(value) if key.endswith("data") else value
 
 
 def _plain(value: Any) -> Any:

@@ -7,10 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from fedsim.core.errors import InputError
-from fedsim.core.notation import Call, as_call, parse, spell
+from fedsim.core.notation import Call, as_call, calls_as_text, parse
 
 MAX_RUNS = 10_000
 Path = tuple[str, ...]
+_NO_GRID = ("label", "problem.ignore_columns", "problem.text_columns")
+"""Keys for which a list is a mistake, or is itself the value."""
 
 
 def _parsed(value: Any) -> Any:
@@ -39,20 +41,16 @@ def _with(value: Any, path: Path, choice: Any) -> Any:
     return replace(value, options={**value.options, path[0]: _with(value.options[path[0]], path[1:], choice)})
 
 
-def _plain(value: Any) -> Any:
-    return spell(value) if isinstance(value, Call) else value
-
-
 def choose(settings: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
     """`settings` with one value set, by a dotted key that may reach into a call, as "uplink.k" does."""
     top = next((top for top in settings if key.startswith(f"{top}.")), key)
     path = tuple(key[len(top) :].split(".")[1:])
-    return {**settings, top: _plain(_with(as_call(settings[top]), path, value)) if path else value}
+    return {**settings, top: calls_as_text(_with(as_call(settings[top]), path, value) if path else value)}
 
 
 def expand(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """Each point of the grid: its settings, and the choices that led to them, by dotted key."""
-    axes = [axis for key, value in settings.items() if key != "label" for axis in _axes(_parsed(value), (key,))]
+    axes = [axis for key, value in settings.items() if key not in _NO_GRID for axis in _axes(_parsed(value), (key,))]
     if not axes:
         yield settings, {}
         return
@@ -60,7 +58,7 @@ def expand(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str,
         raise InputError(f"the grid has {size:,} runs, and the limit is {MAX_RUNS:,}")
     for choices in itertools.product(*(values for _, values in axes)):
         point = settings
-        chosen = {".".join(path): _plain(choice) for (path, _), choice in zip(axes, choices, strict=True)}
+        chosen = {".".join(path): calls_as_text(choice) for (path, _), choice in zip(axes, choices, strict=True)}
         for key, choice in zip(chosen, choices, strict=True):
             point = choose(point, key, choice)
         # A choice may hold a list of its own.

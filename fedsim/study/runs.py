@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 from fedsim.core.components import checked, checked_options, option_fields
 from fedsim.core.errors import InputError, located, unknown
 from fedsim.methods.base import Method
+from fedsim.problems.base import Problem
 from fedsim.runtime.spec import SAMPLING_KEYS, RunSpec
 from fedsim.study.files import Study
 from fedsim.study.grids import MAX_RUNS, expand
 
 _RUN_KEYS = option_fields(RunSpec).keys() - {"options", "grid"}
 _TABLES = ("problem", "stop")
+_ALIASES = {key: f"problem.{key}" for key in SAMPLING_KEYS} | {f"problem.{key}": key for key in SAMPLING_KEYS}
 
 
 class Point(NamedTuple):
@@ -38,6 +40,26 @@ def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
+def _layered(*tables: Mapping[str, Any]) -> dict[str, Any]:
+    """By dotted key. A later table replaces an earlier one's keys: `stop` as a whole, and the problem's one by one."""
+    settings: dict[str, Any] = {}
+    for table in tables:
+        own = _dotted(table)
+        replaced = {_ALIASES[key] for key in own if key in _ALIASES}
+        if twice := sorted(replaced & own.keys() & set(SAMPLING_KEYS)):
+            raise InputError(f"{twice[0]} and {_ALIASES[twice[0]]} are the same key. Give one of them.")
+        # On its own, `violation` only says when a target counts.
+        if "stop" in table and set(table["stop"]) != {"violation"}:
+            replaced |= {key for key in settings if key.startswith("stop.")} - own.keys()
+        settings = {key: value for key, value in settings.items() if key not in replaced} | own
+    return settings
+
+
+def _problem_keys(settings: dict[str, Any]) -> set[str]:
+    name = settings.get("problem.name")
+    return set(option_fields(Problem.find(name))) if isinstance(name, str) else set()
+
+
 def _method_keys(settings: dict[str, Any]) -> set[str]:
     if not isinstance(settings.get("method"), str):
         raise InputError('every run needs a method, as in method = "diana"')
@@ -50,6 +72,8 @@ def _spec(settings: dict[str, Any], grid: dict[str, Any]) -> RunSpec:
     for key, value in settings.items():
         table, dot, inner = key.partition(".")
         if dot and table in _TABLES:
+            if table == "problem" and inner in (_RUN_KEYS | own_keys) and inner not in _problem_keys(settings):
+                raise InputError(f"the problem has no key '{inner}'. Put it above [problem], or in a [[run]].")
             values[table][inner] = value
         elif key in SAMPLING_KEYS:
             values["problem"][key] = value
@@ -57,6 +81,8 @@ def _spec(settings: dict[str, Any], grid: dict[str, Any]) -> RunSpec:
             values[key] = value
         elif key in own_keys:
             values["options"][key] = value
+        elif key in _problem_keys(settings):
+            raise InputError(f"unknown key '{key}'. Did you mean 'problem.{key}'?")
         else:
             raise unknown("key", key, [*_RUN_KEYS, *own_keys, *SAMPLING_KEYS, "run"])
     if values["problem"].get("seed") == "seed":
@@ -70,14 +96,15 @@ def _spec(settings: dict[str, Any], grid: dict[str, Any]) -> RunSpec:
 
 def _grid_points(study: Study) -> Iterator[tuple[int, dict[str, Any], dict[str, Any], set[str]]]:
     """Each run's table number, settings and choices, and the keys that it has only because all runs do."""
-    top = _dotted({key: value for key, value in study.table.items() if key != "run"})
-    runs, overrides = study.table.get("run", [{}]), _dotted(study.overrides)
+    top = {key: value for key, value in study.table.items() if key != "run"}
+    runs = study.table.get("run", [{}])
+    if "run" in study.overrides:
+        raise InputError("--set cannot replace the runs. Set their keys, as in --set method=diana.")
     if not (isinstance(runs, list) and runs and all(isinstance(run, Mapping) for run in runs)):
         raise InputError("each run is a table under [[run]], with double brackets")
     for number, run in enumerate(runs, 1):
-        own = _dotted(run)
-        for settings, grid in expand({**top, **own, **overrides}):
-            yield number, settings, grid, (top.keys() | overrides.keys()) - own.keys()
+        for settings, grid in expand(_layered(top, run, study.overrides)):
+            yield number, settings, grid, settings.keys() - run.keys()
 
 
 def expand_points(study: Study) -> list[Point]:

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from fedsim.core.errors import InputError
+from fedsim.runtime.plan import build_problem
+from fedsim.runtime.spec import Stop
 from fedsim.study.files import read_study
 from fedsim.study.runs import expand_runs
 
@@ -41,6 +43,53 @@ def test_flags_beat_runs_and_runs_beat_the_top():
     assert spec.options == {"uplink": "float64"}
 
 
+@pytest.mark.parametrize(
+    ("own", "flags", "expected"),
+    [
+        ({}, [], Stop(distance=0.1, bytes=9)),
+        ({"stop": {"gap": 0.2}}, [], Stop(gap=0.2)),
+        ({"stop": {}}, [], Stop()),
+        ({"stop": {"violation": 1}}, [], Stop(distance=0.1, bytes=9, violation=1)),
+        ({"stop": {"gap": 0.2}}, ["stop={grad_norm=3}"], Stop(grad_norm=3)),
+        ({}, ["stop.bytes=5"], Stop(distance=0.1, bytes=5)),
+    ],
+)
+def test_stop_is_replaced_whole(own, flags, expected):
+    assert runs({"method": "gd", **own}, stop={"distance": 0.1, "bytes": 9}, flags=flags)["gd"].stop == expected
+
+
+def test_either_spelling_of_batch_overrides_the_other():
+    problem = {**PROBLEM, "batch": 1}
+    assert runs({"method": "gd", "batch": 2}, problem=problem, flags=["problem.batch=3"])["gd"].problem["batch"] == 3
+    assert list(runs({"method": "gd", "problem": {"batch": 2}}, batch=[4, 5])) == ["gd"]
+
+
+def test_flags_as_a_shell_leaves_them():
+    specs = runs({}, flags=["method=[dcgd, diana]", "uplink=[rand_k(k=3)]", "step=.5", "label=7"])
+    assert list(specs) == [f"7,method={method},uplink=rand_k(k=3)" for method in ("dcgd", "diana")]
+    assert all(spec.options == {"uplink": "rand_k(k=3)", "step": 0.5} for spec in specs.values())
+
+
+def test_a_list_written_as_text_gives_text():
+    specs = runs({"method": "diana", "uplink": "[rand_k(k=3), natural]"})
+    assert [spec.options["uplink"] for spec in specs.values()] == ["rand_k(k=3)", "natural"]
+
+
+@pytest.mark.parametrize("spelling", ["my.csv", '"my.csv"', '["my.csv"]'])
+def test_a_flags_data_is_in_the_working_folder(tmp_path, monkeypatch, spelling):
+    monkeypatch.chdir(tmp_path)
+    Path("my.csv").touch()
+    (spec,) = runs({"method": "gd"}, flags=[f"problem.data={spelling}"]).values()
+    assert spec.problem["data"] == str(tmp_path / "my.csv")
+
+
+def test_a_list_of_columns_is_no_grid(tmp_path):
+    (tmp_path / "t.csv").write_text("id,a,zip,y\n1,0.5,7,0\n2,1.5,9,1\n")
+    problem = {"data": tmp_path / "t.csv", "ignore_columns": ["id", 2], "text_columns": ["zip"]}
+    (spec,) = runs({"method": "gd", "problem": problem}).values()
+    assert build_problem(spec.problem).load(2, 0, "signs").train.features.tolist() == [[1, 0], [0, 1]]
+
+
 def test_a_shared_key_goes_to_the_methods_that_have_it():
     specs = runs({"method": "gd"}, {"method": "safe_ef"}, threshold=[0, 1])
     assert list(specs) == ["gd", "safe_ef,threshold=0", "safe_ef,threshold=1"]
@@ -67,6 +116,9 @@ def test_python_values_work_as_toml_values():
         ({"method": "gd", "setp": 1}, "unknown key 'setp'. Did you mean 'step'"),
         ({"method": "gd", "threshold": 1}, "unknown key 'threshold'"),
         ({"method": "gd", "stop": {"distanse": 1}}, "Did you mean 'distance'"),
+        ({"method": "gd", "l2": 1}, "Did you mean 'problem.l2'"),
+        ({"method": "gd", "problem": {"rounds": 1}}, r"Put it above \[problem\]"),
+        ({"method": "gd", "batch": 1, "problem": {"batch": 2}}, "are the same key"),
         ({"method": "DIANA"}, "Did you mean 'diana'"),
         ({"step": 1}, "needs a method"),
         ({"method": "gd", "rounds": 0}, "rounds: 0 is not allowed"),
