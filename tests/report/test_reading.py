@@ -1,0 +1,13 @@
+import numpy as np
+
+import fedsim
+from fedsim.results import writing
+from tests.report.folders import add_run
+
+
+def test_numbers_come_back_to_the_last_bit(tmp_path):
+    gaps = (np.random.default_rng(0).random(50) / 1000).tolist()
+    writing.write_summary(tmp_path, [add_run(tmp_path, "a", gaps)])
+    results = fedsim.load(tmp_path)
+    assert results["a"].history.gap.tolist() == gaps
+    assert results.summary.gap.tolist() == gaps[-1:]
