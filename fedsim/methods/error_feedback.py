@@ -14,7 +14,7 @@ from fedsim.methods.base import AUTO, FLOAT32, WorkerState
 from fedsim.methods.descent import Descent, DescentState
 from fedsim.methods.shifted import MeanShift
 from fedsim.methods.starts import InitialShift, WithShifts
-from fedsim.methods.theory import require, squares
+from fedsim.methods.theory import require_subgradient_theorem, squares
 from fedsim.problems.base import Oracle
 from fedsim.problems.facts import Facts
 
@@ -62,7 +62,7 @@ class EF14(Descent):
 
     def subgradient_step(self, facts: Facts) -> float:
         """Safe-EF's γ = R√(δ_s·δ)/(M√T)."""
-        require(facts.convex, "a convex problem")
+        require_subgradient_theorem(facts)
         return facts.R * math.sqrt(self.uplink.delta * self.downlink.delta / facts.T) / facts.M
 
 

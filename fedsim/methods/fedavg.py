@@ -156,4 +156,6 @@ class SCAFFOLD(LocalSteps):
         return 1 / (max(81 * facts.L_max, sampling) * self.local_steps * self.server_step)
 
     def practical_step(self, facts: Facts) -> float:
-        return self.share(facts) / (math.sqrt(self.local_steps) * facts.L_max)
+        step = self.share(facts) / (math.sqrt(self.local_steps) * facts.L_max)
+        # A lagging x sees the same S steps again and again, so together they may be no longer than gradient descent's.
+        return step if self.downlink.exact else min(step, 1 / (self.local_steps * facts.L))

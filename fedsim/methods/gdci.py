@@ -10,7 +10,7 @@ from fedsim.core.errors import InputError
 from fedsim.links import ServerLink, WorkerLinks
 from fedsim.methods.base import AUTO, FLOAT32, Bound, WorkerState
 from fedsim.methods.descent import Descent, DescentState
-from fedsim.methods.optimizers import Stepper
+from fedsim.methods.optimizers import SGD, Stepper
 from fedsim.methods.shifted import MeanShift, Shifts
 from fedsim.methods.starts import WithShifts
 from fedsim.methods.theory import at_most, linear_rate_applies, mu_or_guess, optimal_gradients, squares
@@ -56,19 +56,24 @@ class GDCI(Descent):
         return self._eta(facts.mu, facts)
 
     def auto_eta(self, facts: Facts) -> float:
-        return self._eta(mu_or_guess(facts), facts)
+        return min(1, self.optimizer.auto_step(lambda: self._eta(mu_or_guess(facts), facts), facts))
+
+    def _step(self, eta: float, facts: Facts) -> float:
+        noise = self.noise_factor * self.uplink.omega_mean
+        return (1 + eta * noise) / (eta * (facts.L + noise * facts.L_max))
 
     def largest_step(self, facts: Facts) -> float:
-        noise = self.noise_factor * self.uplink.omega_mean
-        return (1 + self.eta * noise) / (self.eta * (facts.L + noise * facts.L_max))
+        return self._step(self.eta, facts)
 
     def theory_step(self, facts: Facts) -> float:
         self.theory_eta(facts)
         return super().theory_step(facts)
 
-    def plain_step(self, facts: Facts) -> float:
+    def auto_step(self, facts: Facts) -> float:
+        # The optimizer's step size is η, so γ is that of the η which plain steps would have.
+        eta = self.eta if self.optimizer == SGD() else self._eta(mu_or_guess(facts), facts)
         # The model moves by ηγ times the gradient.
-        step = min(self.largest_step(facts), self.downlink.delta / (self.eta * facts.L))
+        step = min(self._step(eta, facts), self.downlink.delta / (eta * facts.L))
         return step / self.batch_penalty(facts)
 
     def auto_optimizer(self, facts: Facts) -> str:

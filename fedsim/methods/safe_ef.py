@@ -13,7 +13,7 @@ from fedsim.links import ServerLink, WorkerLinks
 from fedsim.methods.base import AUTO, FLOAT32, Bound, WorkerState
 from fedsim.methods.descent import Descent, DescentState
 from fedsim.methods.error_feedback import EF14, Errors
-from fedsim.methods.theory import at_most, require
+from fedsim.methods.theory import at_most, require, require_subgradient_theorem
 from fedsim.problems.base import Oracle
 from fedsim.problems.facts import Facts
 
@@ -79,7 +79,7 @@ class Switching(Descent):
 
     def _radius(self, facts: Facts) -> float:
         """The theorems' R, after a check of their assumptions."""
-        require(facts.convex, "a convex problem")
+        require_subgradient_theorem(facts)
         if facts.batch or facts.constraint_batch:
             require(self.downlink.exact, "an uncompressed downlink when the oracles are noisy")
             require(self.uplink.deterministic, "a deterministic compressor, such as top_k, when the oracles are noisy")

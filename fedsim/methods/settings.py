@@ -12,13 +12,14 @@ import numpy as np
 from fedsim.compressors.codec import Codec, Role
 from fedsim.core.components import Component, check_keys, checked, option_fields, type_hints
 from fedsim.core.errors import InputError, located
-from fedsim.core.notation import listed
+from fedsim.core.notation import listed, parse
 from fedsim.core.space import Space
 from fedsim.methods.base import Method
 from fedsim.problems.base import Coordinator
 from fedsim.problems.facts import Facts
 
 _RULE = re.compile(r"\s*(?:([\d.]+(?:[eE][-+]?\d+)?)\s*\*\s*)?(auto|theory)\s*")
+_NEARLY_A_RULE = re.compile(r"[-+*/×\d.\s]*(auto|theory)[-+*/×\d.\s]*", re.IGNORECASE)
 
 
 def _typed(cls: type[Method], key: str, value: Any, space: Space) -> Any:
@@ -39,6 +40,27 @@ def _rule(cls: type[Method], key: str, name: str) -> Callable[[Method, Facts], A
         if rule := getattr(cls, f"{prefix}_{key}", None):
             return rule  # type: ignore[no-any-return]
     raise InputError(f"this method has no '{name}' value for {key}. Give one.")
+
+
+def _times(factor: float, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_times(factor, item) for item in value]
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise InputError("only a number can be multiplied")
+    return factor * value
+
+
+def _by_rule(rule: Callable[[], Any], factor: str | None) -> Any:
+    try:
+        value = rule()
+    except (ZeroDivisionError, OverflowError):
+        value = math.inf
+    value = value.item() if isinstance(value, np.generic) else value
+    if factor:
+        value = _times(checked("factor", parse(factor), float), value)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InputError("the rule gives no finite value on this problem. Give a number instead.")
+    return value
 
 
 def _check_downlink(method: Method) -> None:
@@ -67,12 +89,9 @@ def resolve(cls: type[Method], facts: Facts) -> Method:
         value = facts.given[key]
         if isinstance(value, str) and (match := _RULE.fullmatch(value)):
             with located(f'{key} = "{value}"'):
-                value = _rule(cls, key, match[2])(draft, facts)
-                if match[1]:
-                    value = value * checked("factor", match[1], float)
-                if isinstance(value, float) and not math.isfinite(value):
-                    raise InputError("the rule gives no finite value on this problem. Give a number instead.")
-            value = value.item() if isinstance(value, np.generic) else value
+                value = _by_rule(partial(_rule(cls, key, match[2]), draft, facts), match[1])
+        elif isinstance(value, str) and _NEARLY_A_RULE.fullmatch(value):
+            raise InputError(f'{key}: cannot read "{value}". Write "theory", "auto" or a multiple, as "0.5 * theory".')
         return _typed(cls, key, value, facts.space)
 
     lazy = {key: cached_property(partial(value_of, key)) for key in option_fields(cls)}

@@ -17,6 +17,11 @@ def require(holds: bool, what: str) -> None:
         raise InputError(f'the theorem needs {what}. Give a number or "auto" instead.')
 
 
+def require_subgradient_theorem(facts: Facts) -> None:
+    require(facts.convex, "a convex problem")
+    require(facts.R > 0, "an x0 that is not already the optimum")
+
+
 def at_most(value: float, limit: float) -> bool:
     """value ≤ limit, up to rounding."""
     return value <= limit * (1 + 1e-12)

@@ -34,5 +34,9 @@ class Ball:
         gradients[largest] = np.sign(points[largest])
         return gradients
 
+    def reach(self, size: int) -> float:
+        """The distance from the centre to the farthest point."""
+        return self.radius * (float(np.sqrt(size)) if self.norm == "linf" else 1.0)
+
     def steepest(self, size: int) -> float:
         return float(np.sqrt(size)) if self.norm == "l1" else 1.0

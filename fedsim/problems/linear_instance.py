@@ -61,16 +61,26 @@ class LinearInstance(Instance):
     def smoothness(self) -> Smoothness | None:
         return self._smoothness if self.loss.smooth else None
 
+    @cached_property
+    def _target_size(self) -> float:
+        size = float(np.sqrt(np.mean(self.objective.targets**2))) if self.loss.targets == "numbers" else 1.0
+        return size or 1.0
+
+    def _largest_norm(self) -> float:
+        return max(term.norm for term in self.terms.values())
+
     def curvature(self) -> float:
-        return float(self._bent(max(term.norm for term in self.terms.values())))
+        # The slope of |z − y| turns over a distance of about y.
+        return float(self._bent(self._largest_norm() / (1.0 if self.loss.smooth else self._target_size)))
 
     @cached_property
     def _length_scale(self) -> float:
         # Moving along the rows' mean shifts all predictions alike, so it is their spread that sets the scale.
         spread = max(spectra.largest_variance(term.features) for term in self.terms.values())
         typical = max(float(np.mean(term.row_norms**2)) for term in self.terms.values())
-        size = float(np.sqrt(np.mean(self.objective.targets**2))) if self.loss.targets == "numbers" else 1.0
-        return (size or 1.0) / math.sqrt(self._bent(spread) if spread > 1e-12 * typical else self.curvature())
+        length = self._target_size / math.sqrt(self._bent(spread if spread > 1e-12 * typical else self._largest_norm()))
+        # Steps longer than the ball would leave few iterates inside it.
+        return min(length, self.ball.reach(self.space.size) / 3) if self.ball else length
 
     def length_scale(self) -> float:
         return self._length_scale

@@ -45,6 +45,21 @@ FLOAT32 += [(method, "float32 partial", {"participation": 0.5}) for method in PA
 FLOAT32 += [("gd", f"float32 {name}", {"optimizer": name}) for name in OPTIMIZERS]
 
 
+EASY = {"name": "ridge", "data": "conditioned(condition=2, features=12, noise=0.1)"}
+LARGE_TARGETS = {"name": "absolute", "data": "make_regression(rows=40, features=12)"}
+SMALL_BALL = {"name": "logistic", "data": "gaussian(rows=120, features=12)", "radius": 0.1}
+AWKWARD = {
+    "scaffold, random downlink": (1e-6, {"method": "scaffold", "problem": EASY, "downlink": "rand_k(k=2)"}),
+    "vr_gdci, momentum": (
+        0.01,
+        {"method": "vr_gdci", "problem": EASY, "uplink": "rand_k(k=2)", "optimizer": "momentum"},
+    ),
+    "fedavg, large targets": (0.05, {"method": "fedavg", "problem": LARGE_TARGETS}),
+    "safe_ef, small ball": (0.03, {"method": "safe_ef", "problem": SMALL_BALL, "uplink": "top_k(k=3)"}),
+}
+"""Runs in which a rule for the step is easily far off, and the share of the first gap that each may end with."""
+
+
 def constrained_cases(folder):
     """Each case's dense features, its +1 rows, its problem, and how far above f* it may end."""
     features, labels = load_breast_cancer(return_X_y=True)
@@ -80,6 +95,7 @@ def results(tmp_path_factory, cases):
     runs = [{"problem": f.study, "workers": f.n, "rounds": ROUNDS, **options} for options in runs]
     safe = {"method": "safe_ef", "workers": 8, "rounds": 2000, "uplink": "top_k(k=3)", "downlink": "top_k(k=3)"}
     runs += [{"label": name, "problem": problem, **safe} for name, (_, _, problem, _) in cases.items()]
+    runs += [{"label": label, "workers": 4, "rounds": 300, **options} for label, (_, options) in AWKWARD.items()]
     return run({"evaluate_every": 10_000, "run": runs}, folder / "out")
 
 
@@ -113,6 +129,12 @@ def test_a_float32_problem_stays_in_float32(results, label):
 def test_nonsmooth(results, method):
     first, last = results[f"{method} hinge"].history.gap
     assert last < 0.05 * first
+
+
+@pytest.mark.parametrize("label", AWKWARD)
+def test_awkward_pairings(results, label):
+    first, last = results[label].history.gap
+    assert abs(last) < AWKWARD[label][0] * first
 
 
 @pytest.mark.parametrize("name", ["stated", "sparse", "sparse and flipped", "wine"])

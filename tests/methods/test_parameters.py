@@ -116,6 +116,17 @@ def test_cgd_borrows_safe_efs_threshold():
     assert cgd == safe_ef > 0
 
 
+@pytest.mark.parametrize("method", ["safe_ef", "ef14"])
+def test_the_subgradient_theorem_is_refused_at_the_optimum(method):
+    with pytest.raises(InputError, match="an x0 that is not already the optimum"):
+        plan(problem={"name": "l1_norm"}, method=method, x0=0, step="theory")
+
+
+def test_a_multiple_applies_to_each_workers_value(f):
+    run = {"method": "rand_diana", "uplink": f"per_worker([{RAND}, float32])", "p": ".5 * theory"}
+    assert plan(problem=f.study, workers=2, run=[run]).settings["p"] == [0.5 / (1 + OMEGA), 0.5]
+
+
 HINGE = {"problem.name": "hinge"}
 CONSTRAINED = {"problem.name": "neyman_pearson", "problem.budget": 0.5}
 NOISY = {"method": "safe_ef", **CONSTRAINED, "constraint_batch": 1, "step": "theory", "threshold": "theory"}
@@ -137,6 +148,9 @@ REFUSALS = [
     ({"method": "rand_diana", "p": "per_worker([0.5, 0.5])"}, "needs 5 values"),
     ({"method": "rand_diana", "p": "vector([0.5, 0.5])"}, "needs 5 values"),
     ({"method": "diana", "participation": 3}, "participation"),
+    ({"method": "gd", "optimizer": "2 * auto"}, "only a number can be multiplied"),
+    ({"method": "gd", "horizon": "2 * auto"}, "only a number can be multiplied"),
+    ({"method": "gd", "step": "theory / 2"}, r'a multiple, as "0.5 \* theory"'),
     ({"method": "adiana", "theta1": 0.7}, "at most 1"),
     *(({"method": name, "downlink": TOP}, "control variates.*Use float32") for name in ("proxskip", "locodl")),
     *(
