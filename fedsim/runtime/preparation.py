@@ -43,7 +43,7 @@ def _start(x0: Any, instance: Instance, problem: Problem) -> Array:
         return instance.start()
     if not isinstance(x0, str):
         return np.full(size, x0, dtype)
-    if listed(x0):
+    if (given := listed(x0)) and given.name == "vector":
         if len(values := checked("x0", x0, list[float])) != size:
             raise InputError(f"x0 has {len(values)} entries, and the problem's dimension is {size}")
         return np.array(values, dtype)

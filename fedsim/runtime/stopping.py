@@ -22,7 +22,7 @@ class StopRule:
     def __init__(self, plan: Plan) -> None:
         self._stop = plan.spec.stop
         self._targets = self._stop.targets()
-        self._constrained = plan.constrained and not plan.spec.ignore_constraint
+        self._constrained = plan.constrained
         self._x_star = plan.x_star
         self._radius = _squared_norm(plan.x0 - plan.optimum.x) if plan.optimum else 0.0
         self.limit = _BLOWN_UP * max(1.0, self._radius, _squared_norm(plan.x0))

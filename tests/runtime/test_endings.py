@@ -16,6 +16,10 @@ RUNS = {
     "converges": ({}, "finished"),
     "reaches": ({"stop": {"gap": 0.05}}, "reached"),
     "no model meets the budget": ({"method": "safe_ef", "problem": NEYMAN_PEARSON | {"budget": -0.1}}, "infeasible"),
+    "passes f* outside the constraint": (
+        {"problem": NEYMAN_PEARSON, "ignore_constraint": True, "stop": {"gap": 1e-3}},
+        "finished",
+    ),
     "meets the budget": ({"method": "safe_ef", "problem": NEYMAN_PEARSON}, "finished"),
 }
 
