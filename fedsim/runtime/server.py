@@ -15,6 +15,7 @@ from fedsim.runtime.evaluation import measure_fleet
 from fedsim.runtime.faults import Interruption, naming_the_round
 from fedsim.runtime.protocol import Cohort, Verdict
 from fedsim.runtime.stopping import StopRule
+from fedsim.runtime.stopwatch import Stopwatch
 from fedsim.runtime.transport import Transport
 from fedsim.runtime.worker_links import FleetLinks
 
@@ -40,7 +41,8 @@ class ServerRun:
         self.every = plan.spec.evaluate_every or max(1, round(plan.spec.rounds / 200))
         self.round = 0
         self.history: list[Row] = []
-        self._origin = self._next_progress = self._next_checkpoint = 0.0
+        self._stopwatch = Stopwatch()
+        self._next_progress = self._next_checkpoint = 0.0
 
     def _state(self) -> dict[str, Any]:
         return {
@@ -74,7 +76,6 @@ class ServerRun:
         state.flatten(self._state())  # refuses now what the first checkpoint would
         self.s.output.kind = self.plan.output
         links.ledger.end_round()
-        self._origin = perf_counter()
         if head is not None:
             links.announce(Verdict.CONTINUE)
             snapshots.distribute(self.transport, self.cohorts, blocks)
@@ -82,7 +83,7 @@ class ServerRun:
             self.round = head["round"]
             # The row that closed the earlier launch is not one that an unbroken run would have.
             self.history = [row for row in head["history"] if row["round"] < self.round]
-            self._origin = perf_counter() - head["seconds"]
+            self._stopwatch = Stopwatch(head["seconds"])
             links.begin(self.round - 1)
         self._next_checkpoint = perf_counter() + self.plan.spec.checkpoint_seconds
 
@@ -173,8 +174,9 @@ class ServerRun:
         x = s.output.value(s.x)
         self.links.announce(Verdict.EVALUATE)
         at_points, of_state, gradient = measure_fleet(self.transport, self.cohorts, [x] if x is s.x else [x, s.x])
-        if not self.history and self.round == 0:
-            self._origin = perf_counter()
+        self._stopwatch.read(float(of_state.pop("compile_seconds").max()))
+        if self.round == 0:
+            self._stopwatch.seconds = 0.0
         measured = self.coordinator.summarise(at_points[0])
         last = measured if x is s.x else self.coordinator.summarise(at_points[1])
         samples = int(of_state.pop("samples").sum())
@@ -193,7 +195,7 @@ class ServerRun:
             "bound": plan.bound and plan.bound.at(self.round),
             **self.links.ledger.columns(),
             "samples": samples,
-            "seconds": perf_counter() - self._origin,
+            "seconds": self._stopwatch.seconds,
             **measured,
             **self.method.server_metrics(s, means, plan.x_star),
         }
@@ -205,7 +207,7 @@ class ServerRun:
         head = {
             "plan": self.plan.as_values(),
             "round": self.round,
-            "seconds": perf_counter() - self._origin,
+            "seconds": self._stopwatch.read(),
             "history": self.history,
             "server": state.flatten(self._state()),
         }

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fedsim.compressors.codec import Codec
 from fedsim.core import state
 from fedsim.core.randomness import Purpose
@@ -14,6 +16,7 @@ from fedsim.runtime.faults import naming_the_round
 from fedsim.runtime.plan import Plan
 from fedsim.runtime.protocol import Cohort, Verdict
 from fedsim.runtime.server_link import CohortLink
+from fedsim.runtime.stopwatch import compile_seconds
 from fedsim.runtime.transport import Transport
 
 
@@ -43,6 +46,7 @@ class CohortRun:
 
     def run(self, resumed_at: int | None, first_new_round: int | None) -> None:
         link, oracle, method = self.link, self.oracle, self.method
+        compiled_before = compile_seconds()
         with naming_the_round(self.plan.spec.label, link):
             link.booked_as = booking(-1, first_new_round) if resumed_at is None else "checkpoint"
             self.s = s = method.worker_start(self.plan.x0.copy(), oracle, link)
@@ -65,6 +69,7 @@ class CohortRun:
                     done += 1
                 if verdict == Verdict.EVALUATE:
                     of_state = {**method.worker_metrics(s, oracle, self.plan.x_star), "samples": oracle.samples}
+                    of_state["compile_seconds"] = np.array([compile_seconds() - compiled_before])
                     measure_cohort(self.transport, self.server, oracle, link.draws(Purpose.EVALUATION), of_state)
                 elif verdict == Verdict.CHECKPOINT:
                     snapshots.send_cohort(self.transport, self.server, self.cohort, self._state())
