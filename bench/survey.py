@@ -33,7 +33,7 @@ SLOPES = {
     "softmax": lambda z, y: softmax(z, axis=1) - y,
 }
 UNCOMPRESSED = ("gd", "proxskip", "scaffold")
-CONTRACTIVE = ("safe_ef", "ef14", "cgd", "ef21", "ef21_sgdm", "econtrol", "ef21_p")
+CONTRACTIVE = ("safe_ef", "ef14", "cgd", "ef21", "ef21_sgdm", "econtrol")
 
 
 def floor_seconds(loss, rows, features, density, workers):

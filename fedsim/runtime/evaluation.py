@@ -11,6 +11,7 @@ from fedsim.core.randomness import Draws
 from fedsim.core.sums import add_rows
 from fedsim.problems.base import Oracle
 from fedsim.runtime.protocol import Cohort
+from fedsim.runtime.stopwatch import compile_seconds
 from fedsim.runtime.transport import Transport
 
 Measures = dict[str, Array]
@@ -42,10 +43,13 @@ def _joined(parts: tuple[Measures, ...]) -> Measures:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def measure_cohort(transport: Transport, server: int, oracle: Oracle, draws: Draws, of_state: Measures) -> None:
+def measure_cohort(
+    transport: Transport, server: int, oracle: Oracle, draws: Draws, of_state: Measures, compiled_before: float
+) -> None:
     points = transport.receive_value(server)
     at_output, gradients = oracle.measure_with_gradient(points[0], draws)
     measures = [at_output, *[oracle.measure(x, draws) for x in points[1:]], of_state]
+    of_state["compile_seconds"] = np.array([compile_seconds() - compiled_before])
     if gradients is not None and oracle.workers[0] == 0:
         add_rows(total := np.zeros(gradients.shape[1], gradients.dtype), gradients)
         transport.send_value(server, [*measures, total], "evaluation")

@@ -22,6 +22,7 @@ class Stopwatch:
     def read(self, workers_compile_seconds: float = 0.0) -> float:
         """The time so far, less compiling here and on the slowest of the workers, who count from the run's start."""
         now, own, workers = perf_counter(), compile_seconds(), max(self._workers, workers_compile_seconds)
-        self.seconds += max(0.0, now - self._read_at - (own - self._own) - (workers - self._workers))
+        # The longer of the two, and not their sum, since they may have compiled at the same time.
+        self.seconds += max(0.0, now - self._read_at - max(own - self._own, workers - self._workers))
         self._read_at, self._own, self._workers = now, own, workers
         return self.seconds

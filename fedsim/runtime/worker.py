@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from fedsim.compressors.codec import Codec
 from fedsim.core import state
 from fedsim.core.randomness import Purpose
@@ -69,8 +67,9 @@ class CohortRun:
                     done += 1
                 if verdict == Verdict.EVALUATE:
                     of_state = {**method.worker_metrics(s, oracle, self.plan.x_star), "samples": oracle.samples}
-                    of_state["compile_seconds"] = np.array([compile_seconds() - compiled_before])
-                    measure_cohort(self.transport, self.server, oracle, link.draws(Purpose.EVALUATION), of_state)
+                    measure_cohort(
+                        self.transport, self.server, oracle, link.draws(Purpose.EVALUATION), of_state, compiled_before
+                    )
                 elif verdict == Verdict.CHECKPOINT:
                     snapshots.send_cohort(self.transport, self.server, self.cohort, self._state())
                 else:

@@ -7,9 +7,9 @@ def test_compiling_on_either_side_is_left_out(monkeypatch):
     monkeypatch.setattr(stopwatch, "compile_seconds", lambda: now["compiling"])
     watch = stopwatch.Stopwatch(1.0)
     now.update(clock=110.0, compiling=8.0)
-    assert watch.read(4.0) == 1 + 10 - 3 - 4
+    assert watch.read(4.0) == 1 + 10 - 4
     now.update(clock=112.0)
-    assert watch.read() == 6
+    assert watch.read() == 9
 
 
 def test_numba_reports_its_time():
