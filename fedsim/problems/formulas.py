@@ -200,6 +200,8 @@ class WorstCase(Formula):
     def __post_init__(self) -> None:
         if self.dimension() < self.horizon:
             raise InputError("size must be at least horizon")
+        if self.batch:
+            raise InputError("worst_case is no sum, so it has no batch. For noise, use constraint_noise.")
 
     def dimension(self) -> int:
         return self.size or self.horizon

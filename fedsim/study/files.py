@@ -73,7 +73,7 @@ def read_study(source: Source, flags: Iterable[str] = ()) -> Study:
         return Study("study", str(Path.cwd()), _plain(source), overrides)
     path = Path(source)
     folder = path.absolute().parent
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113
         if path.suffix or len(path.parts) > 1:
             raise InputError(f"there is no study file {path}")
         if str(source) not in bundled_studies():

@@ -1,10 +1,12 @@
 """From a study to its runs."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
+from fedsim.core import packing
 from fedsim.core.components import checked, checked_options, option_fields
 from fedsim.core.errors import InputError, located, unknown
 from fedsim.methods.base import Method
@@ -66,10 +68,20 @@ def _method_keys(settings: dict[str, Any]) -> set[str]:
     return set(option_fields(Method.find(settings["method"])))
 
 
+def _sendable(key: str, value: Any) -> Any:
+    """`value` as the ranks get it."""
+    try:
+        packing.pack(value)
+    except (TypeError, ValueError):
+        raise InputError(f"{key}: {value!a} is not allowed. Give text, a boolean or a 64-bit number.") from None
+    return os.path.expanduser(value) if key.endswith("data") and isinstance(value, str) else value  # noqa: PTH111
+
+
 def _spec(settings: dict[str, Any], grid: dict[str, Any]) -> RunSpec:
     own_keys = _method_keys(settings)
     values: dict[str, Any] = {"problem": {}, "stop": {}, "options": {}}
-    for key, value in settings.items():
+    for key, given in settings.items():
+        value = _sendable(key, given)
         table, dot, inner = key.partition(".")
         if dot and table in _TABLES:
             if table == "problem" and inner in (_RUN_KEYS | own_keys) and inner not in _problem_keys(settings):

@@ -127,6 +127,11 @@ def test_a_multiple_applies_to_each_workers_value(f):
     assert plan(problem=f.study, workers=2, run=[run]).settings["p"] == [0.5 / (1 + OMEGA), 0.5]
 
 
+def test_a_batch_that_would_change_only_the_theorem_is_refused():
+    with pytest.raises(InputError, match="has no batch"):
+        plan(problem={"name": "worst_case"}, method="safe_ef", batch=2)
+
+
 HINGE = {"problem.name": "hinge"}
 CONSTRAINED = {"problem.name": "neyman_pearson", "problem.budget": 0.5}
 NOISY = {"method": "safe_ef", **CONSTRAINED, "constraint_batch": 1, "step": "theory", "threshold": "theory"}

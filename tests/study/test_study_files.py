@@ -83,6 +83,10 @@ def test_a_flags_data_is_in_the_working_folder(tmp_path, monkeypatch, spelling):
     assert spec.problem["data"] == str(tmp_path / "my.csv")
 
 
+def test_a_tilde_is_the_home_folder():
+    assert runs({"method": "gd"}, flags=["problem.data=~/my.csv"])["gd"].problem["data"] == str(Path.home() / "my.csv")
+
+
 def test_a_list_of_columns_is_no_grid(tmp_path):
     (tmp_path / "t.csv").write_text("id,a,zip,y\n1,0.5,7,0\n2,1.5,9,1\n")
     problem = {"data": tmp_path / "t.csv", "ignore_columns": ["id", 2], "text_columns": ["zip"]}
@@ -119,6 +123,8 @@ def test_python_values_work_as_toml_values():
         ({"method": "gd", "l2": 1}, "Did you mean 'problem.l2'"),
         ({"method": "gd", "problem": {"rounds": 1}}, r"Put it above \[problem\]"),
         ({"method": "gd", "batch": 1, "problem": {"batch": 2}}, "are the same key"),
+        ({"method": "gd", "step": 10**30}, "step: 10+ is not allowed.*64-bit"),
+        ({"method": "gd", "label": "\udcff"}, "label: .* is not allowed"),
         ({"method": "DIANA"}, "Did you mean 'diana'"),
         ({"step": 1}, "needs a method"),
         ({"method": "gd", "rounds": 0}, "rounds: 0 is not allowed"),
@@ -150,7 +156,8 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("source", "message"), [("quickstrat", "Did you mean 'quickstart'"), ("no/such.toml", "no study file")]
+    ("source", "message"),
+    [("quickstrat", "Did you mean 'quickstart'"), ("no/such.toml", "no study file"), ("a" * 300, "unknown")],
 )
 def test_a_missing_study_is_named(source, message):
     with pytest.raises(InputError, match=message):
