@@ -43,8 +43,7 @@ def write_run(
 
 
 def write_summary(root: Path, records: list[dict[str, Any]]) -> None:
-    rows = [
-        {**{key: record[key] for key in ("label", "method", "status", "seed")}, **record["grid"], **record["last"]}
-        for record in records
-    ]
+    names = ("label", "method", "status", "seed")
+    leading = dict.fromkeys([*names, *(key for record in records for key in record["grid"])])
+    rows = [leading | {key: record[key] for key in names} | record["grid"] | record["last"] for record in records]
     write_table(root / layout.SUMMARY, rows)

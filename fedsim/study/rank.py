@@ -35,15 +35,19 @@ TASKS = {
 """What rank 0 can be asked to do. Each takes (session, request, listener), and only rank 0 imports it."""
 
 
+def _file_names(value: object) -> object:
+    """A data file's path is made absolute only on the hosts where it exists."""
+    if isinstance(value, list):
+        return [_file_names(item) for item in value]
+    return Path(value).name if isinstance(value, str) else value
+
+
 def fingerprints(request: Request) -> dict[str, str]:
     """What ranks that were started from outside must agree on."""
     from fedsim.runtime.inputs import software
 
-    # A data file's path is made absolute only where it exists.
-    overrides = {
-        key: Path(value).name if key.endswith("data") and isinstance(value, str) else value
-        for key, value in request.study.overrides.items()
-    }
+    given = request.study.overrides
+    overrides = {key: _file_names(value) if key.endswith("data") else value for key, value in given.items()}
     asked = json.dumps([request.study.table, overrides, request.task, request.options], default=str)
     return {**software(), "the study": hashlib.sha256(asked.encode()).hexdigest()[:8]}
 

@@ -7,6 +7,8 @@ from fedsim.core.errors import InputError
 from fedsim.runtime.plan import build_problem
 from fedsim.runtime.spec import Stop
 from fedsim.study.files import read_study
+from fedsim.study.rank import fingerprints
+from fedsim.study.request import Request
 from fedsim.study.runs import expand_runs
 
 PROBLEM = {"name": "logistic", "data": "rows", "l2": 0.5}
@@ -81,6 +83,15 @@ def test_a_flags_data_is_in_the_working_folder(tmp_path, monkeypatch, spelling):
     Path("my.csv").touch()
     (spec,) = runs({"method": "gd"}, flags=[f"problem.data={spelling}"]).values()
     assert spec.problem["data"] == str(tmp_path / "my.csv")
+
+
+def test_hosts_agree_on_the_study_whether_or_not_they_see_its_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    without = read_study({}, ['problem.data=["my.csv"]'])
+    Path("my.csv").touch()
+    seeing = read_study({}, ['problem.data=["my.csv"]'])
+    assert seeing != without
+    assert fingerprints(Request(seeing, "out")) == fingerprints(Request(without, "out"))
 
 
 def test_a_tilde_is_the_home_folder():
