@@ -50,48 +50,52 @@ def _blocks(space: Space, rank: int) -> list[Block]:
     return blocks
 
 
-def _factors(matrix: Array, rank: int) -> tuple[Array, Array]:
-    """L and R, of `rank` rows each, such that LᵀR is the projection of a wide `matrix` onto L's orthonormal rows.
+def _factors(matrices: Array, rank: int) -> tuple[Array, Array]:
+    """L and R, of `rank` rows each, such that LᵀR is the projection of each wide matrix onto L's orthonormal rows.
 
     Subspace iteration from the matrix's longest rows. They alone hold a share rank/rows of its energy, and no step
-    loses any, so δ holds for every input. With few rows the result is the truncated SVD.
+    loses any, so δ holds for every input. With few rows the result is the truncated SVD. NumPy calls BLAS and LAPACK
+    once for each matrix of a stack, so the rounding does not depend on the cohort.
     """
-    longest = np.argsort(-np.einsum("ij,ij->i", matrix, matrix), kind="stable")[: rank + _SPARE_DIRECTIONS]
-    basis, projected = np.eye(longest.size, dtype=matrix.dtype), matrix[longest]
-    for _ in range(_POWER_STEPS if longest.size < len(matrix) else 0):
-        basis = np.linalg.qr(matrix @ np.linalg.qr(projected.T).Q).Q
-        projected = basis.T @ matrix
-    if longest.size == len(matrix):
-        projected = matrix
-    strongest = np.linalg.eigh(projected @ projected.T.astype(np.float64)).eigenvectors[:, -rank:].T
-    return strongest @ basis.T, strongest @ projected
+    basis, projected = None, matrices
+    if matrices.shape[1] > rank + _SPARE_DIRECTIONS:
+        longest = np.argsort(-np.vecdot(matrices, matrices), kind="stable")[:, : rank + _SPARE_DIRECTIONS]
+        projected = matrices[np.arange(len(matrices))[:, None], longest]
+        for _ in range(_POWER_STEPS):
+            basis = np.linalg.qr(matrices @ np.linalg.qr(projected.mT).Q).Q
+            projected = basis.mT @ matrices
+    strongest = np.linalg.eigh(projected @ projected.mT.astype(np.float64)).eigenvectors[..., -rank:].mT
+    return strongest if basis is None else strongest @ basis.mT, strongest @ projected
 
 
 def _factor_floats(entries: Array, block: Block, rank: int) -> Array:
-    """The block's left factor, then its right one."""
-    largest = max(entries.max(), -entries.min())
-    if not 0 < largest < np.inf:
-        return np.full(block.floats, abs(largest))
-    matrix = np.zeros((block.rows, block.columns), entries.dtype)
-    np.divide(entries, largest, out=matrix.reshape(-1)[: entries.size])
-    left, right = _factors(matrix, rank) if block.rows <= block.columns else _factors(matrix.T, rank)[::-1]
-    return np.append(left * math.sqrt(largest), right * math.sqrt(largest))
+    """For each row of `entries`, the block's left factor, then its right one."""
+    largest = np.maximum(entries.max(axis=1), -entries.min(axis=1))[:, None]
+    usable = (largest > 0) & (largest < np.inf)
+    matrices = np.zeros((len(entries), block.rows, block.columns), entries.dtype)
+    np.divide(entries, largest, out=matrices.reshape(len(entries), -1)[:, : entries.shape[1]], where=usable)
+    left, right = _factors(matrices, rank) if block.rows <= block.columns else _factors(matrices.mT, rank)[::-1]
+    factors = np.hstack([left.reshape(len(entries), -1), right.reshape(len(entries), -1)])
+    return np.where(usable, factors, 1.0) * np.sqrt(np.abs(largest), dtype=np.float64)
 
 
 @kernel
-def _multiply(floats: Array, rows: int, columns: int, entries: Array) -> None:
+def _multiply(
+    floats: Array, at: int, rank: int, rows: int, columns: int, start: int, stop: int, decoded: Array
+) -> None:
     """Not BLAS, whose rounding may differ between the sender's machine and the receiver's."""
-    rank = floats.size // (rows + columns)
     sums = np.empty(columns)
-    for row in range(rows):
-        sums[:] = 0
-        for term in range(rank):
-            left, right = floats[term * rows + row], floats[rank * rows + term * columns :]
-            for column in range(columns):
-                sums[column] += left * right[column]
-        line = entries[row * columns :]
-        for column in range(min(columns, line.size)):
-            line[column] = sums[column]
+    for message in range(floats.shape[0]):
+        factors, entries = floats[message, at:], decoded[message, start:stop]
+        for row in range(rows):
+            sums[:] = 0
+            for term in range(rank):
+                left, right = factors[term * rows + row], factors[rank * rows + term * columns :]
+                for column in range(columns):
+                    sums[column] += left * right[column]
+            line = entries[row * columns :]
+            for column in range(min(columns, line.size)):
+                line[column] = sums[column]
 
 
 @dataclass(frozen=True)
@@ -115,15 +119,11 @@ class LowRank(Compressor):
         return 32 * self._floats(space)
 
     def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
-        floats = np.empty((len(rows), self._floats(space)))
-        for vector, message in zip(rows, floats, strict=True):
-            at = 0
-            for block in _blocks(space, self.rank):
-                entries = vector[block.start : block.stop]
-                message[at : at + block.floats] = (
-                    _factor_floats(entries, block, self.rank) if block.factored else entries
-                )
-                at += block.floats
+        floats, at = np.empty((len(rows), self._floats(space))), 0
+        for block in _blocks(space, self.rank):
+            entries = rows[:, block.start : block.stop]
+            floats[:, at : at + block.floats] = _factor_floats(entries, block, self.rank) if block.factored else entries
+            at += block.floats
         rounded = write_float32(out, floats)
         return self._products(rounded, space) if out.decodes else Entries(rounded)
 
@@ -133,11 +133,9 @@ class LowRank(Compressor):
     def _products(self, floats: Array, space: Space) -> Entries:
         decoded, at = np.empty((len(floats), space.size), space.dtype), 0
         for block in _blocks(space, self.rank):
-            sent, entries = floats[:, at : at + block.floats], decoded[:, block.start : block.stop]
             if block.factored:
-                for factors, product in zip(sent, entries, strict=True):
-                    _multiply(factors, block.rows, block.columns, product)
+                _multiply(floats, at, self.rank, block.rows, block.columns, block.start, block.stop, decoded)
             else:
-                entries[:] = sent
+                decoded[:, block.start : block.stop] = floats[:, at : at + block.floats]
             at += block.floats
         return Entries(decoded)
