@@ -74,7 +74,7 @@ def lacks_pmix() -> bool:
 class _Peer:
     """One other rank. Its messages arrive in one inbox, through a receive that is set up once."""
 
-    __slots__ = ("arrived", "inbox", "listen", "received", "report_stall", "request", "sent")
+    __slots__ = ("arrived", "inbox", "listen", "received", "report_stall", "request", "sent", "waits")
 
     def __init__(self, comm: MPI.Comm, rank: int, status: MPI.Status, report_stall: Callable[[int], None]) -> None:
         self.inbox = np.empty(INBOX_BYTES, np.uint8)
@@ -83,6 +83,7 @@ class _Peer:
         self.arrived = partial(self.request.Test, status)
         self.report_stall = partial(report_stall, rank)
         self.sent = self.received = 0
+        self.waits = [0.0, 0.0]
 
 
 class Transport:
@@ -93,7 +94,8 @@ class Transport:
         self.rank = self._comm.Get_rank()
         self.size = self._comm.Get_size()
         self.sent_bytes = dict.fromkeys(PURPOSES, 0)
-        self.wait = Waiter(ranks_on_this_host() / (os.cpu_count() or 1)).wait
+        self._waiter = Waiter(ranks_on_this_host() / (os.cpu_count() or 1))
+        self.wait = self._waiter.wait
         self._sending: list[MPI.Request] = []
         self._status = MPI.Status()
         self._peers = [_Peer(self._comm, rank, self._status, self._report_stall) for rank in range(self.size)]
@@ -140,7 +142,10 @@ class Transport:
         while True:
             other.listen()
             if not other.arrived():
-                self.wait(other.arrived, other.report_stall if may_stall else None)
+                if may_stall:
+                    self.wait(other.arrived, other.report_stall)
+                else:
+                    self._waiter.wait_again(other.arrived, other.waits)
             tag = status.tag
             if tag & 7 < _LENGTH:
                 buffer = other.inbox[: status.count].copy()

@@ -16,6 +16,9 @@ _STALL_SECONDS = 1.0
 _MANY_RANKS_A_CORE = 6
 """Beyond this, the idle turns of yielding workers cost more than sleep's late wake-ups."""
 _SLEEP_A_RANK = 20e-6
+_NAP_SHARE = 0.85
+_WAKE_SECONDS = 60e-6
+"""How late a sleep ends."""
 
 
 class Waiter:
@@ -29,6 +32,26 @@ class Waiter:
         self._shortest_sleep = ranks_a_core * _SLEEP_A_RANK if many else 0.0
         self._sleep_until = 0.0
         self._lost_seconds = 0.0
+        self._naps = 1 < ranks_a_core <= 2
+
+    def wait_again(self, poll: Callable[[], bool], recent: list[float]) -> None:
+        """The server's wait for a cohort. `recent` holds the lengths of its last two.
+
+        The scheduler gives a yielding server as much time as the cohort on its core, which halves that cohort's
+        speed. So the server sleeps through most of the wait that it expects.
+        """
+        if not self._naps:
+            self.wait(poll)
+            return
+        start = monotonic()
+        if (nap := _NAP_SHARE * min(*recent, _YIELD_SECONDS) - _WAKE_SECONDS) > _WAKE_SECONDS:
+            sleep(nap)
+            if poll():
+                # Overslept, by who knows how much.
+                recent[:] = recent[1], 0.75 * nap
+                return
+        self.wait(poll)
+        recent[:] = recent[1], monotonic() - start
 
     def wait(self, poll: Callable[[], Result | None], on_stall: Callable[[], None] | None = None) -> Result:
         """Until `poll` gives something. A worker that waits for its server gives `on_stall`."""
