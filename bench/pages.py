@@ -1,11 +1,13 @@
 """What the scripts that write measured tables into docs/ share."""
 
 import re
+import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from fedsim.report.progress import progress_display
+from fedsim.report.writing import FIGURES, write_report
 from fedsim.results.reading import Results, load
 from fedsim.study.files import Source, read_study
 from fedsim.study.request import Request, submit
@@ -13,9 +15,11 @@ from fedsim.study.request import Request, submit
 ROOT = Path(__file__).parents[1]
 
 
-def carry_out(study: Source, out: Path, tuning: dict[str, Any] | None = None) -> Results:
+def carry_out(study: Source, out: Path, tuning: dict[str, Any] | None = None, flags: Iterable[str] = ()) -> Results:
     """`fedsim run` or `fedsim tune`, without the report. What `out` already holds is kept."""
-    request = Request(read_study(study), str(out), task="run" if tuning is None else "tune", options=tuning or {})
+    request = Request(
+        read_study(study, flags), str(out), task="run" if tuning is None else "tune", options=tuning or {}
+    )
     with progress_display() as listener:
         if submit(request, 2, listener):
             raise KeyboardInterrupt
@@ -35,3 +39,12 @@ def put_table(page: Path, name: str, table: str) -> None:
     if not found:
         raise SystemExit(f"{page} has no place for the table '{name}'")
     page.write_text(text, "utf-8")
+
+
+def save_figure(results: Results, pattern: str, name: str) -> None:
+    """Copy the one chart of the report that matches the pattern to docs/figures."""
+    shutil.rmtree(results.folder / FIGURES, ignore_errors=True)
+    write_report(results.folder, figures=pattern, formats="svg")
+    (figure,) = (results.folder / FIGURES).glob("*/*.svg")
+    (ROOT / "docs" / "figures").mkdir(exist_ok=True)
+    shutil.copy(figure, ROOT / "docs" / "figures" / f"{name}.svg")

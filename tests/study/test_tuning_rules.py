@@ -1,5 +1,7 @@
 """The tuner's rules, on made-up trials and without MPI."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from fedsim.core.components import checked_options
@@ -10,7 +12,8 @@ from fedsim.study.runs import expand_runs
 from fedsim.study.tuning.entries import find_entries
 from fedsim.study.tuning.goals import Score, Tier, goal_of, judge_of
 from fedsim.study.tuning.options import Options
-from fedsim.study.tuning.search import beyond
+from fedsim.study.tuning.search import Search, beyond
+from fedsim.study.tuning.trials import Trial
 from tests.support import BREAST_CANCER
 
 
@@ -73,6 +76,18 @@ def test_a_trial_on_its_floor_is_dropped_without_a_rival(plan):
 )
 def test_a_list_continues_in_its_own_manner(edge, inner, expected):
     assert list(beyond(edge, inner)) == expected
+
+
+def test_steps_that_all_oscillate_do_not_hide_the_smaller_ones_that_converge():
+    def run(stage, settings, seed, rival):
+        step = settings["step"]
+        score = Score(Tier.MET, 100 / step) if step <= 1 else Score(Tier.SHORT, 5 + abs(step - 10))
+        return Trial(stage, settings, seed, "", score, {})
+
+    (entry,) = find_entries(study({"method": "gd", "step": 10.0}), Options())
+    lab, plan = SimpleNamespace(options=Options()), lambda settings: SimpleNamespace(settings=settings)
+    first, *_ = Search(SimpleNamespace(entry=entry, lab=lab, goal="rounds", plan=plan, run=run)).run()
+    assert 1 / 1.2 <= first["step"] <= 1
 
 
 def test_a_label_makes_methods_compete_and_each_keeps_values_apart():

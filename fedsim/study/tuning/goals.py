@@ -63,7 +63,7 @@ class Judge(ABC):
         self.spec = plan.spec
         self.options = options
         self.rival = rival
-        self.constrained = plan.constrained and not plan.spec.ignore_constraint
+        self.constrained = plan.constrained
         # A switching method, or a schedule over the whole run, may do its best work late.
         self.patient = options.patient or self.constrained or "T" in plan.constants
         self.rows: list[Row] = []

@@ -15,6 +15,8 @@ from fedsim.study.tuning.trials import Trial, Trials, with_step
 
 _STRIDES = (4,) * 15
 """The factors by which a step moves outwards while it improves: nine decades. From a good guess it begins with 2."""
+_PROBES = 2
+"""Smaller steps to try before giving up: steps that are all too large can oscillate, and look like a best one."""
 _RESOLUTION = 1.2
 _LUCK = 2.0
 """The most by which one seed's cost is taken to differ from another's, as a factor."""
@@ -136,6 +138,13 @@ class Search:
             return False
         return True
 
+    def _accepts(self, settings: Settings) -> bool:
+        try:
+            self.trials.plan(settings)
+        except InputError:
+            return False
+        return True
+
     def _try(self, settings: Settings, line: Iterable[Trial] = ()) -> Trial:
         """On the first seed. `line` holds the candidate's other trials, which may have been lucky."""
         scores = [trial.score for trial in line if trial.met] if self.trials.goal in COSTS else []
@@ -181,17 +190,19 @@ class Search:
             line[start["step"]] = self._try(start, line.values())
         strides = [2, 2, *_STRIDES] if guides or len(starts) > 1 else list(_STRIDES)
         refused: set[float] = set()
+        probes = 0 if guides else _PROBES
         while True:
             # Of steps that all diverge, the smallest is the best.
             best = min(line, key=lambda step: (line[step].score, step))
-            if (step := self._next_step(best, line[best], sorted({*line, *refused}), strides)) is not None:
+            step = self._next_step(best, line[best], sorted({*line, *refused}), strides)
+            if step is None and probes and not line[best].met:
+                step, probes = _rounded(min({*line, *refused}) / 4), probes - 1
+            if step is not None:
                 settings = with_step(line[best].settings, step)
-                try:
-                    self.trials.plan(settings)
-                except InputError:
-                    refused.add(step)
-                else:
+                if self._accepts(settings):
                     line[step] = self._try(settings, line.values())
+                else:
+                    refused.add(step)
             elif self._challenges(line[best]):
                 line[best] = self._prove(line[best])
             else:
