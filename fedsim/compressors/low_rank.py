@@ -76,7 +76,8 @@ def _factor_floats(entries: Array, block: Block, rank: int) -> Array:
     np.divide(entries, largest, out=matrices.reshape(len(entries), -1)[:, : entries.shape[1]], where=usable)
     left, right = _factors(matrices, rank) if block.rows <= block.columns else _factors(matrices.mT, rank)[::-1]
     factors = np.hstack([left.reshape(len(entries), -1), right.reshape(len(entries), -1)])
-    return np.where(usable, factors, 1.0) * np.sqrt(np.abs(largest), dtype=np.float64)
+    floats: Array = np.where(usable, factors, 1.0) * np.sqrt(np.abs(largest), dtype=np.float64)
+    return floats
 
 
 @kernel
