@@ -36,9 +36,12 @@ def test_bytes_arrive_whole_and_are_counted(transport, size):
 
 def test_long_messages_go_in_pieces(transport, monkeypatch):
     monkeypatch.setattr("fedsim.runtime.transport.PIECE_BYTES", 100_000)
-    following, previous = ring(transport)
-    transport.send_value(following, {"x": np.arange(99_999.0) + transport.rank}, "control")
-    np.testing.assert_array_equal(transport.receive_value(previous)["x"], np.arange(99_999.0) + previous)
+    # Not in a ring: a large value's sender waits until it has been received.
+    if transport.rank:
+        transport.send_value(0, {"x": np.arange(99_999.0) + transport.rank}, "control")
+        return
+    for sender in range(1, transport.size):
+        np.testing.assert_array_equal(transport.receive_value(sender)["x"], np.arange(99_999.0) + sender)
 
 
 def test_two_ranks_that_wait_for_each_other_find_out(transport):
