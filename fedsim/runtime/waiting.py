@@ -50,6 +50,8 @@ class Waiter:
                 # Overslept, by who knows how much.
                 recent[:] = recent[1], 0.75 * nap
                 return
+        if min(recent) > _YIELD_SECONDS:
+            self._sleep_until = max(self._sleep_until, monotonic() + _YIELD_SECONDS)
         self.wait(poll)
         recent[:] = recent[1], monotonic() - start
 
