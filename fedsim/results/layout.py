@@ -14,6 +14,8 @@ RECORD = "run.json"
 HISTORY = "history.csv"
 MODEL = "x.npy"
 CHECKPOINT = "checkpoint.msgpack"
+NOT_FINITE = ("nan", "inf", "-inf")
+"""As strings in a record's last row."""
 
 _LONGEST_NAME = 200
 

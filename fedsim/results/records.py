@@ -22,12 +22,18 @@ def read_json(path: Path) -> Record:
     return content
 
 
+def _read_run(path: Path) -> Record:
+    record = read_json(path)
+    record["last"] |= {key: float(value) for key, value in record["last"].items() if value in layout.NOT_FINITE}
+    return record
+
+
 def read_record(root: Path, label: str) -> Record | None:
     path = layout.run_folder(root, label) / layout.RECORD
-    return read_json(path) if path.exists() else None
+    return _read_run(path) if path.exists() else None
 
 
 def read_records(root: Path) -> list[Record]:
     """Every run, in the order of its study."""
-    records = (read_json(path) for path in (root / layout.RUNS).glob(f"*/{layout.RECORD}"))
+    records = (_read_run(path) for path in (root / layout.RUNS).glob(f"*/{layout.RECORD}"))
     return sorted(records, key=lambda r: (r["position"], r["label"]))

@@ -38,8 +38,10 @@ def write_run(
         with replacing(folder / name) as file:
             # Given a real file, NumPy writes past Python, and can miss that the disk is full.
             np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
+    # JSON has no numbers for NaN and infinity.
+    last = {key: str(value) if str(value) in layout.NOT_FINITE else value for key, value in record["last"].items()}
     # Last, since its status says that the rest is there.
-    write_json(folder / layout.RECORD, record)
+    write_json(folder / layout.RECORD, {**record, "last": last})
 
 
 def write_summary(root: Path, records: list[dict[str, Any]]) -> None:

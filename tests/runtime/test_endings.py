@@ -1,5 +1,8 @@
 """How runs end, and that the study goes on after each."""
 
+import json
+import math
+
 import pytest
 
 from tests.support import BREAST_CANCER, run
@@ -38,3 +41,9 @@ def test_status(results, label):
 
 def test_an_explosion_is_cut_short(results):
     assert results["explodes"].history["round"].iloc[-1] < 20
+
+
+def test_a_diverged_run_is_stored_as_strict_json(results):
+    run = results["overflows"]
+    json.loads((run.folder / "run.json").read_text(), parse_constant=pytest.fail)
+    assert not math.isfinite(run.record["last"]["objective"])
