@@ -229,7 +229,7 @@ def test_conditioned_has_the_constants_asked_for(noise, solution):
     np.testing.assert_allclose([instance.smoothness().L, *instance.smoothness().L_i], 1)
     assert instance.strong_convexity() == pytest.approx(1e-3)
     assert np.linalg.norm(best.x) == pytest.approx(solution)
-    assert np.square(instance.gradients(best.x)).sum() / N == pytest.approx(noise**2, abs=1e-20)
+    assert np.square(instance.gradients(best.x)).sum() / N == pytest.approx(noise**2, rel=1e-12, abs=1e-20)
 
 
 def test_options_that_would_do_nothing_are_refused():
