@@ -14,8 +14,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import fedsim
-from bench.jobs import ROOT, essence, require, write_study
+from bench.jobs import ROOT, require, write_study
 from fedsim.results.time_model import Link
+from tests.runtime.jobs import essence
 
 HOSTS = [f"fedsim{os.getpid()}{letter}" for letter in "abc"]
 SWITCH = f"fedsim{os.getpid()}switch"

@@ -12,7 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import fedsim
-from bench.jobs import COMMAND, ROOT, essence, require, write_study
+from bench.jobs import COMMAND, ROOT, require, write_study
+from tests.runtime.jobs import essence
 
 CONFIGURATION = """
 ClusterName=bench

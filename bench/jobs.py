@@ -5,8 +5,6 @@ from pathlib import Path
 
 import tomli_w
 
-import fedsim
-
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "fedsim"]
 
@@ -15,19 +13,6 @@ def write_study(folder, study):
     path = Path(folder, "study.toml")
     path.write_text(tomli_w.dumps(study))
     return path
-
-
-def essence(out):
-    """All of a result folder that must not depend on how it came about."""
-    return {
-        label: (
-            run.status,
-            run.x.tobytes(),
-            run.history.drop(columns="seconds").to_csv(),
-            run.record["bytes_by_worker"],
-        )
-        for label, run in fedsim.load(out).items()
-    }
 
 
 def require(holds, claim):

@@ -16,7 +16,8 @@ from tempfile import TemporaryDirectory, mkdtemp
 import psutil
 
 import fedsim
-from bench.jobs import COMMAND, essence, require, write_study
+from bench.jobs import COMMAND, require, write_study
+from tests.runtime.jobs import essence
 
 STUDY = {
     "workers": 6,
