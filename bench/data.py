@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from bench.rounds import like_w2a
 from fedsim.core.randomness import Draws, Purpose
 from fedsim.data.options import DataOptions
-from fedsim.runtime.plan import build_problem
+from fedsim.planning.plan import build_problem
 
 L2 = 0.0064
 DENSE = "gaussian(rows=20000, features=5000)"

@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 
 import fedsim
-from fedsim.runtime import launcher
+from fedsim.launch import launcher
 from fedsim.study.files import read_study
 from fedsim.study.request import Request, submit
 

@@ -106,7 +106,7 @@ def over_flower(side, rank, rounds, port):
 
 def rate(name, data, workers, rounds):
     """Rounds a second, or None if the library is not installed."""
-    from fedsim.runtime import launcher
+    from fedsim.launch import launcher
 
     python = os.environ.get("FLOWER_PYTHON") if name == "flower" else None
     if not (python or find_spec({"mpi": "mpi4py", "gloo": "torch", "flower": "flwr"}[name])):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedsim.problems.base import Oracle
-from fedsim.problems.linear import Logistic
+from fedsim.problems.linear.models import Logistic
 
 
 class TimedOracle(Oracle):

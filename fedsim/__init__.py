@@ -14,7 +14,7 @@ _PUBLIC = {
     "api": ("run", "tune"),
     "results.reading": ("load", "Results", "Run"),
     "report.writing": ("write_report",),
-    "study.playback": ("render", "evaluate", "trained_module"),
+    "trained": ("render", "evaluate", "trained_module"),
     "compressors.standalone": ("compressor",),
     "core.errors": ("InputError", "LaunchError", "PayloadError"),
     "core.components": ("Count", "Fraction", "NonNegative", "Positive"),

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fedsim.core.errors import LaunchError
-from fedsim.runtime.events import Listener
-from fedsim.runtime.faults import RESUME
+from fedsim.launch.events import Listener
+from fedsim.launch.signals import RESUME
 from fedsim.study.files import Source, read_study
 from fedsim.study.objects import refuse_inside_a_plugin, spelt
 from fedsim.study.request import Request, refusing_together, submit

@@ -142,7 +142,7 @@ def render(
     seed: Annotated[int, typer.Option(help="The episode's seed.")] = 0,
 ) -> None:
     """Film one episode of a trained policy."""
-    from fedsim.study.playback import render
+    from fedsim.trained import render
 
     path, episode_return, cost = render(folder, label, out, worker, seed)
     print(f"Return {episode_return:.1f} at a cost of {cost:g}: {path}")

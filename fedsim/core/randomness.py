@@ -9,6 +9,7 @@ from fedsim.core.arrays import Array
 from fedsim.core.jit import inline, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_PATHS = 2**61 - 1
 SHARED = -1
 """The worker number under which the server, and draws common to all workers, are keyed."""
 
@@ -107,8 +108,10 @@ class Draws:
         return self.of(np.full(self.workers.size, SHARED))
 
     def child(self, number: int) -> "Draws":
-        """Independent streams for part `number` (0 … 6) of whatever these are for."""
-        return Draws(self.seed, self.purpose, self.round, self.draw, self.workers, 8 * self.part + number + 1)
+        """Independent streams for part `number` of whatever these are for."""
+        # The first seven parts are octal digits of the path. Later ones are hashed into it.
+        path = 8 * self.part + number + 1 if number < 7 else (self.part + 1 << 32 | number) * int(_GOLDEN)
+        return Draws(self.seed, self.purpose, self.round, self.draw, self.workers, path % _PATHS)
 
 
 @inline

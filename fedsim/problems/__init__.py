@@ -1,15 +1,18 @@
 """What is minimised: losses, constraints, their constants and reference optima."""
 
-from fedsim.problems import learning
-
 NAMES = {
-    "logistic": "fedsim.problems.linear:Logistic",
-    "ridge": "fedsim.problems.linear:Ridge",
-    "absolute": "fedsim.problems.linear:Absolute",
-    "hinge": "fedsim.problems.linear:Hinge",
-    "softmax": "fedsim.problems.linear:Softmax",
-    "neyman_pearson": "fedsim.problems.linear:NeymanPearson",
-    "l1_norm": "fedsim.problems.formulas:L1Norm",
-    "worst_case": "fedsim.problems.formulas:WorstCase",
-    **learning.NAMES,
+    "logistic": "fedsim.problems.linear.models:Logistic",
+    "ridge": "fedsim.problems.linear.models:Ridge",
+    "absolute": "fedsim.problems.linear.models:Absolute",
+    "hinge": "fedsim.problems.linear.models:Hinge",
+    "softmax": "fedsim.problems.linear.models:Softmax",
+    "neyman_pearson": "fedsim.problems.linear.models:NeymanPearson",
+    "l1_norm": "fedsim.problems.analytic:L1Norm",
+    "worst_case": "fedsim.problems.analytic:WorstCase",
+    "cartpole": "fedsim.problems.rl.envs.cartpole:CartPole",
+    "humanoid": "fedsim.problems.rl.envs.humanoid:Humanoid",
+    "gymnasium": "fedsim.problems.rl.envs.gym:GymFleet",
+    "mlp": "fedsim.problems.neural.mlp:MLP",
+    "neural_neyman_pearson": "fedsim.problems.neural.mlp:NeuralNeymanPearson",
+    "torch": "fedsim.problems.neural.pytorch.problem:Torch",
 }

@@ -1,1 +1,1 @@
-"""Real processes and real messages: the MPI transport, links, ledger, round loop and launcher."""
+"""Real processes and real messages: the MPI transport, the links, the round loops and the job."""

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from fedsim.core import packing
-from fedsim.runtime.assignment import Outcome
-from fedsim.runtime.events import Listener
-from fedsim.runtime.plan import Plan
-from fedsim.runtime.session import Session
+from fedsim.launch.events import Listener
+from fedsim.planning.plan import Plan
+from fedsim.runtime.job.leader import Session
+from fedsim.runtime.run.assignment import Outcome
 from fedsim.study.request import Request
 from fedsim.study.runs import expand_runs
 

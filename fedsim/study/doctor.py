@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 
 import fedsim
 from fedsim.core.launched import launcher_rank, launcher_size
-from fedsim.runtime import launcher
-from fedsim.runtime.events import Event, Listener
+from fedsim.launch import launcher
+from fedsim.launch.events import Event, Listener
 from fedsim.study.files import Study
 from fedsim.study.request import Request, submit
 
 if TYPE_CHECKING:
-    from fedsim.runtime.session import Session
+    from fedsim.runtime.job.leader import Session
 
 _DEADLINE_SECONDS = 60
 _ROUND_TRIPS = 50
@@ -36,7 +36,7 @@ def try_ranks(session: "Session", request: Request, listener: Listener) -> None:
     """Rank 0's task."""
     import psutil
 
-    from fedsim.runtime.transport import library
+    from fedsim.runtime.mpi.transport import library
 
     loaded = [Path(part.path) for part in psutil.Process().memory_maps()] if sys.platform == "linux" else []
     files = [str(path) for path in loaded if path.name.startswith(("libmpi.so", "libmpich.so", "libmpi_cray.so"))]

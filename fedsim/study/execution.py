@@ -6,15 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from fedsim.core.errors import InputError
+from fedsim.launch.events import Listener
+from fedsim.planning.plan import Plan
+from fedsim.planning.prepare import check_names, data_key
+from fedsim.planning.spec import RunSpec
 from fedsim.results import layout, writing
 from fedsim.results.records import Record, read_record, read_records
-from fedsim.runtime.assignment import Assignment, Outcome
-from fedsim.runtime.checkpoints import CheckpointFile
-from fedsim.runtime.events import Listener
-from fedsim.runtime.plan import Plan
-from fedsim.runtime.preparation import check_names, data_key
-from fedsim.runtime.session import Session
-from fedsim.runtime.spec import RunSpec
+from fedsim.runtime.job.leader import Session
+from fedsim.runtime.run.assignment import Assignment, Outcome
+from fedsim.runtime.run.checkpoints import CheckpointFile
 from fedsim.study import records
 from fedsim.study.request import Request
 from fedsim.study.runs import expand_runs

@@ -11,9 +11,9 @@ from typing import Any
 import fedsim
 from fedsim.core.components import Component, option_fields
 from fedsim.methods.base import Method
+from fedsim.planning.plan import Plan
 from fedsim.results.records import Record
-from fedsim.runtime.assignment import Outcome
-from fedsim.runtime.plan import Plan
+from fedsim.runtime.run.assignment import Outcome
 
 
 @cache

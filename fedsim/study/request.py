@@ -13,9 +13,9 @@ from typing import Any
 
 from fedsim.core.errors import InputError, LaunchError
 from fedsim.core.launched import launcher_size
-from fedsim.runtime import launcher
-from fedsim.runtime.events import COMPILING, Event, Listener
-from fedsim.runtime.faults import Interruption
+from fedsim.launch import launcher
+from fedsim.launch.events import COMPILING, Event, Listener
+from fedsim.launch.signals import Interruption
 from fedsim.study.files import Study
 
 MAX_RANKS = 1024
@@ -29,7 +29,7 @@ class Request:
     """An absolute path."""
     overwrite: bool = False
     task: str = "run"
-    """A key of `fedsim.study.rank.TASKS`."""
+    """A key of `fedsim.study.mpi_main.TASKS`."""
     options: dict[str, Any] = field(default_factory=dict)
     """The task's own, as JSON can hold them."""
     chooses_ranks: bool = False
@@ -73,7 +73,7 @@ def _launch(request: Request, ranks: int, listener: Listener) -> int:
         path = Path(folder) / "request.json"
         path.write_text(json.dumps(asdict(request), default=str))
         # -P keeps a user's file such as numpy.py, in the working folder, from shadowing a library.
-        launcher.launch(["-P", "-m", "fedsim.study.rank", str(path)], ranks, listen, path.parent)
+        launcher.launch(["-P", "-m", "fedsim.study.mpi_main", str(path)], ranks, listen, path.parent)
     if "refused" in latest:
         raise InputError(latest["refused"]["message"])
     if "done" not in latest:
@@ -92,7 +92,7 @@ def refusing_together() -> Iterator[None]:
     except InputError as error:
         if launcher_size() is None:
             raise
-        from fedsim.runtime.job import Introduction, take_part
+        from fedsim.runtime.job.join import Introduction, take_part
 
         take_part(lambda session: None, Introduction({}, str(error)), Interruption())
         sys.exit(0)
@@ -112,7 +112,7 @@ def submit(request: Request, ranks: int | None, listener: Listener) -> int | Non
             raise InputError(f"the launcher started {size} ranks, so leave out --ranks {ranks}")
     from threadpoolctl import threadpool_limits
 
-    from fedsim.study.rank import carry_out, fingerprints
+    from fedsim.study.mpi_main import carry_out, fingerprints
 
     # A script may have loaded its BLAS before the variables above were set.
     with threadpool_limits(1):

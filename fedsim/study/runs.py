@@ -10,8 +10,8 @@ from fedsim.core import packing
 from fedsim.core.components import checked, checked_options, option_fields
 from fedsim.core.errors import InputError, located, unknown
 from fedsim.methods.base import Method
+from fedsim.planning.spec import SAMPLING_KEYS, RunSpec
 from fedsim.problems.base import Problem
-from fedsim.runtime.spec import SAMPLING_KEYS, RunSpec
 from fedsim.study.files import Study
 from fedsim.study.grids import MAX_RUNS, expand
 

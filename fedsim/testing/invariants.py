@@ -2,7 +2,7 @@
 
 from tempfile import TemporaryDirectory
 
-from fedsim.runtime.events import Event
+from fedsim.launch.events import Event
 from fedsim.study.files import Source, read_study
 from fedsim.study.objects import refuse_inside_a_plugin, spelt
 from fedsim.study.request import Request, submit

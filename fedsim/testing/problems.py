@@ -8,9 +8,9 @@ import numpy as np
 from fedsim.core import packing
 from fedsim.core.arrays import Array
 from fedsim.core.randomness import Draws, Purpose
+from fedsim.planning.plan import build_problem
+from fedsim.planning.spec import SAMPLING_KEYS
 from fedsim.problems.base import Instance
-from fedsim.runtime.plan import build_problem
-from fedsim.runtime.spec import SAMPLING_KEYS
 from fedsim.testing.invariants import WORKERS
 
 Function = Callable[[Array], Array]

@@ -8,8 +8,8 @@ from fedsim.core.arrays import Array
 from fedsim.core.errors import PayloadError
 from fedsim.core.jit import kernel
 from fedsim.wire.bits import MAX_BITS, peek_bits, pending_bits, push_bits, trailing_zeros
+from fedsim.wire.combinations import MAX_RANKED_SIZE, binomials, read_ranks, write_ranks
 from fedsim.wire.frames import Reader, Writer
-from fedsim.wire.ranks import MAX_RANKED_SIZE, binomials, read_ranks, write_ranks
 
 INDEX = np.dtype(np.uint32)
 

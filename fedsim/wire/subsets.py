@@ -5,9 +5,9 @@ import numpy as np
 from fedsim.core.arrays import Array
 from fedsim.core.jit import kernel
 from fedsim.wire.bits import peek_bits, put_bits
+from fedsim.wire.combinations import MAX_RANKED_SIZE, binomials, read_ranks, write_ranks
 from fedsim.wire.frames import Reader, Writer
 from fedsim.wire.indices import INDEX, counted, max_index_bits, read_indices, write_indices
-from fedsim.wire.ranks import MAX_RANKED_SIZE, binomials, read_ranks, write_ranks
 
 
 def _width(most: int) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedsim.compressors.codec import Codec, Exact
-from fedsim.compressors.floats import Float64
+from fedsim.compressors.operators.floats import Float64
 from fedsim.core.space import Space
 from fedsim.core.state import PerWorker
 from fedsim.methods.base import Method, ServerState, WorkerState

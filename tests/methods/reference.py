@@ -5,7 +5,7 @@ import numpy as np
 from fedsim.compressors.codec import Codec
 from fedsim.core.randomness import SHARED, Draws, Purpose, sample_without_replacement
 from fedsim.core.space import Space
-from fedsim.runtime.preparation import Preparer
+from fedsim.planning.prepare import Preparer
 from fedsim.study.files import read_study
 from fedsim.study.runs import expand_runs
 from tests.support import sparse_classes

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fedsim.links import Backlog
-from fedsim.runtime import backlogs
+from fedsim.runtime.links import catch_up as backlogs
 from tests.methods.reference import Chance, Logistic
 from tests.support import run
 

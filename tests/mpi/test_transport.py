@@ -10,7 +10,7 @@ pytestmark = pytest.mark.mpi(min_size=2)
 
 @pytest.fixture
 def transport():
-    from fedsim.runtime.transport import Transport
+    from fedsim.runtime.mpi.transport import Transport
 
     transport = Transport()
     yield transport
@@ -23,7 +23,7 @@ def ring(transport):
 
 @pytest.mark.parametrize("size", [0, 1, 2048, 2049, 1 << 18, (1 << 18) + 1, 3_000_000])
 def test_bytes_arrive_whole_and_are_counted(transport, size):
-    from fedsim.runtime.transport import Kind
+    from fedsim.runtime.mpi.transport import Kind
 
     following, previous = ring(transport)
     transport.send(following, np.random.default_rng(transport.rank).bytes(size), "uplink", Kind.VECTORS, 77, 3)
@@ -35,7 +35,7 @@ def test_bytes_arrive_whole_and_are_counted(transport, size):
 
 
 def test_long_messages_go_in_pieces(transport, monkeypatch):
-    monkeypatch.setattr("fedsim.runtime.transport.PIECE_BYTES", 100_000)
+    monkeypatch.setattr("fedsim.runtime.mpi.transport.PIECE_BYTES", 100_000)
     # Not in a ring: a large value's sender waits until it has been received.
     if transport.rank:
         transport.send_value(0, {"x": np.arange(99_999.0) + transport.rank}, "control")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fedsim.core.randomness import Draws, Purpose
-from fedsim.runtime.plan import build_problem
+from fedsim.planning.plan import build_problem
 
 
 def prepared(**options):

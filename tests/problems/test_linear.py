@@ -6,9 +6,9 @@ from scipy import sparse, special
 
 from fedsim.core.errors import InputError
 from fedsim.core.randomness import Draws, Purpose
-from fedsim.problems import spectra
-from fedsim.problems.losses import LOSSES
-from fedsim.runtime.plan import build_problem
+from fedsim.planning.plan import build_problem
+from fedsim.problems.linear import spectra
+from fedsim.problems.linear.losses import LOSSES
 
 N = 5
 PLAIN = {

@@ -5,9 +5,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression, QuantileRegressor
 from sklearn.svm import LinearSVC
 
-from fedsim.problems.reference import barrier, programmes
-from fedsim.problems.reference.newton import Newton
-from fedsim.runtime.plan import build_problem
+from fedsim.planning.plan import build_problem
+from fedsim.problems.linear.reference import barrier, programmes
+from fedsim.problems.linear.reference.newton import Newton
 
 CLASSES, NUMBERS = "gaussian(rows=60, features=4)", "gaussian(rows=60, features=4, classes=0)"
 
@@ -157,7 +157,7 @@ def test_a_costly_optimum_is_not_attempted_unless_asked_for(monkeypatch):
     monkeypatch.setattr(Newton, "minimise", None)
     assert prepare("hinge", "gaussian(rows=5000, features=50000, density=0.001)", radius=1).optimum() is None
     monkeypatch.undo()
-    monkeypatch.setattr("fedsim.problems.reference.AFFORDABLE", 1)
+    monkeypatch.setattr("fedsim.problems.linear.reference.AFFORDABLE", 1)
     assert prepare("logistic", CLASSES).optimum() is None
     assert prepare("logistic", CLASSES, reference=True).optimum()
     monkeypatch.undo()

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from fedsim.core.errors import InputError
-from fedsim.runtime.plan import build_problem
+from fedsim.planning.plan import build_problem
 from tests.support import BREAST_CANCER, command, run, write_study
 
 OWN = """
 import sys
 from dataclasses import dataclass
 import numpy as np
-from fedsim.problems.linear import Softmax
+from fedsim.problems.linear.models import Softmax
 from fedsim.problems.simple import SimpleProblem
 
 @dataclass(frozen=True, kw_only=True)

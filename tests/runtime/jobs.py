@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import fedsim
-from fedsim.runtime import launcher
+from fedsim.launch import launcher
 from tests.support import ROOT, sparse_classes, write_study
 
 PATIENCE = 120

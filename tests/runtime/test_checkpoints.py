@@ -12,7 +12,7 @@ import pytest
 import fedsim
 from fedsim.core.errors import InputError, LaunchError
 from fedsim.core.files import replacing
-from fedsim.runtime.checkpoints import CheckpointFile
+from fedsim.runtime.run.checkpoints import CheckpointFile
 from fedsim.study.files import read_study
 from fedsim.study.request import Request, submit
 from tests.runtime.jobs import essence, finish, ledger, make_study, start_slowly
@@ -50,7 +50,7 @@ def test_a_damaged_checkpoint_never_displaces_the_good_one(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("fedsim.runtime.checkpoints.FORMAT", 99)
+        patch.setattr("fedsim.runtime.run.checkpoints.FORMAT", 99)
         file = saved_twice(tmp_path)
     with pytest.raises(InputError, match="newer fedsim"):
         file.choose(print)
@@ -130,7 +130,7 @@ def test_a_moved_study_is_the_same_and_an_edited_plugin_is_not(study, unbroken, 
 
 
 def test_a_plugins_own_imports_count_as_its_code(tmp_path, monkeypatch):
-    from fedsim.runtime.inputs import plugin_files
+    from fedsim.planning.fingerprints import plugin_files
 
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text("import numpy\nfrom helper import thing")
@@ -153,7 +153,7 @@ def test_runs_side_by_side_are_interrupted_and_resumed_like_any(tmp_path):
 
 
 def test_light_runs_share_out_the_ranks_that_fedsim_chose(tmp_path, monkeypatch):
-    monkeypatch.setattr("fedsim.runtime.launcher.cores", lambda: 4)
+    monkeypatch.setattr("fedsim.launch.launcher.cores", lambda: 4)
     monkeypatch.setenv("PAUSE", "0.01")
     study, events = make_study(tmp_path, workers=2, rounds=100, seed=[0, 1]), []
     submit(Request(read_study(study), str(tmp_path / "out")), None, events.append)

@@ -9,7 +9,7 @@ import pytest
 import fedsim
 from fedsim.core.errors import InputError
 from fedsim.results import layout
-from fedsim.runtime import checkpoints
+from fedsim.runtime.run import checkpoints
 from tests.runtime.jobs import finish, ledger
 from tests.support import ROOT, run
 

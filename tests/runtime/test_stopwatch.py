@@ -1,4 +1,4 @@
-from fedsim.runtime import stopwatch
+from fedsim.runtime.run import stopwatch
 
 
 def test_compiling_on_either_side_is_left_out(monkeypatch):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fedsim.runtime.preparation import check_names
+from fedsim.planning.prepare import check_names
 from fedsim.study.files import bundled_studies, read_study
 from fedsim.study.runs import expand_points
 from tests.support import public_data, run

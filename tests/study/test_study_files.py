@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from fedsim.core.errors import InputError
-from fedsim.runtime.plan import build_problem
-from fedsim.runtime.spec import Stop
+from fedsim.planning.plan import build_problem
+from fedsim.planning.spec import Stop
 from fedsim.study.files import read_study
-from fedsim.study.rank import fingerprints
+from fedsim.study.mpi_main import fingerprints
 from fedsim.study.request import Request
 from fedsim.study.runs import expand_runs
 

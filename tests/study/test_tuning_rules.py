@@ -6,7 +6,7 @@ import pytest
 
 from fedsim.core.components import checked_options
 from fedsim.core.errors import InputError
-from fedsim.runtime.preparation import Preparer
+from fedsim.planning.prepare import Preparer
 from fedsim.study.files import read_study
 from fedsim.study.runs import expand_runs
 from fedsim.study.tuning.entries import find_entries

@@ -9,7 +9,7 @@ from typing import Any
 from fedsim.core.components import option_fields
 from fedsim.core.errors import InputError, unknown
 from fedsim.methods.base import Method
-from fedsim.runtime.spec import SAMPLING_KEYS, RunSpec
+from fedsim.planning.spec import SAMPLING_KEYS, RunSpec
 from fedsim.study.files import Study
 from fedsim.study.grids import choose
 from fedsim.study.runs import Point, expand_points

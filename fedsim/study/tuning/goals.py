@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from fedsim.core.errors import InputError
-from fedsim.runtime.plan import Plan
+from fedsim.planning.plan import Plan
 from fedsim.study.tuning.options import Options
 
 Row = Mapping[str, Any]

@@ -9,12 +9,12 @@ from pathlib import Path
 from fedsim.core.components import checked_options
 from fedsim.core.errors import InputError
 from fedsim.core.files import write_text
+from fedsim.launch.events import Listener
+from fedsim.launch.signals import Interrupted
+from fedsim.planning.spec import RunSpec
 from fedsim.results import layout
 from fedsim.results.records import read_record
-from fedsim.runtime.events import Listener
-from fedsim.runtime.faults import Interrupted
-from fedsim.runtime.session import Session
-from fedsim.runtime.spec import RunSpec
+from fedsim.runtime.job.leader import Session
 from fedsim.study.execution import run_all
 from fedsim.study.request import Request
 from fedsim.study.runs import expand_points

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from fedsim.core.errors import InputError, located
+from fedsim.launch.events import Listener
+from fedsim.launch.signals import Interrupted
+from fedsim.planning.plan import Plan
+from fedsim.planning.prepare import Preparer, data_key
+from fedsim.planning.spec import RunSpec
 from fedsim.results import writing
 from fedsim.results.records import read_json
-from fedsim.runtime.events import Listener
-from fedsim.runtime.faults import Interrupted
-from fedsim.runtime.plan import Plan
-from fedsim.runtime.preparation import Preparer, data_key
-from fedsim.runtime.session import Session
-from fedsim.runtime.spec import RunSpec
+from fedsim.runtime.job.leader import Session
 from fedsim.study.files import Study
 from fedsim.study.runs import expand_runs
 from fedsim.study.tuning.entries import Entry, Settings, as_key

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer
 
+from fedsim import trained
 from fedsim.core.errors import InputError
-from fedsim.problems.learning.pytorch import Torch
-from fedsim.study import playback
+from fedsim.problems.neural.pytorch.problem import Torch
 from tests.problems.learning.examples import CONVNET, EXAMPLES
 from tests.support import run
 
@@ -101,11 +101,11 @@ def test_frozen_parameters_are_not_sent(results):
 
 
 def test_the_convnet_learns_and_can_be_loaded(results):
-    from fedsim.problems.learning.extras import users_function
+    from fedsim.problems.neural.extras import users_function
 
     images, labels = users_function(CONVNET["data"])().tensors
     with torch.no_grad():
-        outputs = playback.trained_module(results.folder, "convnet")(images.float())
+        outputs = trained.trained_module(results.folder, "convnet")(images.float())
     last = results["convnet"].history.iloc[-1]
     assert last.test_accuracy > 0.85
     assert last.test_accuracy == pytest.approx(float((outputs.argmax(1) == labels).float().mean()))

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fedsim import trained
 from fedsim.core.errors import InputError
-from fedsim.runtime.preparation import check_names
-from fedsim.study import playback
+from fedsim.planning.prepare import check_names
 from fedsim.study.files import bundled_studies, read_study
 from fedsim.study.runs import expand_runs
 from tests.problems.learning.examples import SHORT
@@ -75,18 +75,18 @@ def test_other_methods_run_unchanged(results, method):
 
 
 def test_the_stored_policy_is_the_one_evaluated(results):
-    episodes, last = playback.evaluate(results.folder, "safe_ef", episodes=32), results["safe_ef"].history.iloc[-1]
+    episodes, last = trained.evaluate(results.folder, "safe_ef", episodes=32), results["safe_ef"].history.iloc[-1]
     assert episodes.worker.value_counts().to_dict() == dict.fromkeys(range(4), 32)
     for column in ("return", "cost"):
         assert abs(episodes[column].mean() - last[column]) < 6 * episodes[column].sem()
 
 
 def test_rendering(results, tmp_path):
-    path, earned, cost = playback.render(results.folder, "counted", tmp_path / "cart.gif", worker=2)
+    path, earned, cost = trained.render(results.folder, "counted", tmp_path / "cart.gif", worker=2)
     with Image.open(path) as film:
         assert film.size == (640, 360)
         assert film.n_frames > 12
-    same = playback.evaluate(results.folder, "counted", episodes=1).iloc[2]
+    same = trained.evaluate(results.folder, "counted", episodes=1).iloc[2]
     assert (earned, cost) == (same["return"], same.cost)
 
 
@@ -101,7 +101,7 @@ def test_rendering(results, tmp_path):
 )
 def test_what_cannot_be_rendered(results, options, message):
     with pytest.raises(InputError, match=message):
-        playback.render(results.folder, **options)
+        trained.render(results.folder, **options)
 
 
 @pytest.mark.parametrize("name", [name for name in bundled_studies() if name.startswith(("cart", "human", "neural"))])

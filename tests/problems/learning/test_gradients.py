@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fedsim.problems.learning.agent import COST, REWARD, Agent, Surrogates
-from fedsim.problems.learning.network import Network
-from fedsim.problems.learning.rollouts import advantages
-from fedsim.problems.learning.statistics import Statistics
+from fedsim.problems.neural.network import Network
+from fedsim.problems.rl.agent import COST, REWARD, Agent, Surrogates
+from fedsim.problems.rl.rollouts import advantages
+from fedsim.problems.rl.statistics import Statistics
 
 
 def differences(function, x):

@@ -8,11 +8,11 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from fedsim.core.errors import InputError
-from fedsim.problems.learning import extras
-from fedsim.problems.learning.cartpole import CartPole, Carts
-from fedsim.problems.learning.gym import GymFleet
-from fedsim.problems.learning.humanoid import Humanoid
-from fedsim.problems.learning.pytorch import Torch
+from fedsim.problems.neural import extras
+from fedsim.problems.neural.pytorch.problem import Torch
+from fedsim.problems.rl.envs.cartpole import CartPole, Carts
+from fedsim.problems.rl.envs.gym import GymFleet
+from fedsim.problems.rl.envs.humanoid import Humanoid
 
 ONE = np.ones((1, 1), bool)
 

@@ -1,0 +1,119 @@
+"""Rank 0's work before round 0, outside any method: read the pooled data, and decide every setting."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedsim.compressors.codec import Codec
+from fedsim.core.arrays import Array
+from fedsim.core.components import Positive, check_keys, checked, option_fields
+from fedsim.core.errors import InputError, located
+from fedsim.core.notation import as_call, listed
+from fedsim.launch.signals import Interruption
+from fedsim.methods.base import Method
+from fedsim.methods.settings import describe, resolve
+from fedsim.planning.fingerprints import plugin_files
+from fedsim.planning.plan import Plan, build_problem
+from fedsim.planning.spec import SAMPLING_KEYS, RunSpec
+from fedsim.problems.base import Instance, Problem
+from fedsim.problems.facts import Facts
+
+MAX_STATE_ENTRIES = 2**33
+"""The limit on dimension × workers: 64 GiB for one float64 array of per-worker state."""
+
+
+def data_key(spec: RunSpec) -> str:
+    """Equal for runs whose workers hold the same shards."""
+    options = {key: value for key, value in spec.problem.items() if key not in SAMPLING_KEYS}
+    return json.dumps([spec.workers, options], sort_keys=True, default=str)
+
+
+def check_names(spec: RunSpec) -> None:
+    """Refuse unknown names and keys, which takes no data."""
+    with located(f"run '{spec.label}'"):
+        build_problem(spec.problem)
+        check_keys(Method.find(spec.method), spec.options)
+
+
+def _start(x0: Any, instance: Instance, problem: Problem) -> Array:
+    size, dtype = instance.space.size, instance.space.dtype
+    if x0 is None:
+        return instance.start()
+    if not isinstance(x0, str):
+        return np.full(size, x0, dtype)
+    if (given := listed(x0)) and given.name == "vector":
+        if len(values := checked("x0", x0, list[float])) != size:
+            raise InputError(f"x0 has {len(values)} entries, and the problem's dimension is {size}")
+        return np.array(values, dtype)
+    call = as_call(x0)
+    if call.name != "normal" or set(call.options) - {"scale"}:
+        raise InputError('x0 must be a number, "vector([…])" or "normal(scale=…)"')
+    scale = checked("x0", call.options.get("scale", 1), Positive)
+    return np.random.default_rng([problem.seed, 1]).normal(0, scale, size).astype(dtype)
+
+
+def _relative(value: Any) -> Any:
+    """A plug-in's path from the study's folder, which may be elsewhere on another host or another day."""
+    return value.replace(f"{Path.cwd()}/", "") if isinstance(value, str) and Path.cwd().name else value
+
+
+class Preparer:
+    """Holds one problem's pooled data at a time."""
+
+    def __init__(self, interruption: Interruption | None = None) -> None:
+        self.key = ""
+        """The `data_key` of the data in hand."""
+        self._held: Instance | None = None
+        self._interruption = interruption or Interruption()
+
+    def instance(self, spec: RunSpec) -> Instance:
+        if self._held is None or self.key != data_key(spec):
+            self.free()
+            self._held, self.key = build_problem(spec.problem).prepare(spec.workers), data_key(spec)
+        return self._held
+
+    def free(self) -> None:
+        self._held, self.key = None, ""
+
+    def plan(self, spec: RunSpec) -> Plan:
+        with self._interruption.at_once(), located(f"run '{spec.label}'"):
+            problem, cls, instance = (build_problem(spec.problem), Method.find(spec.method), self.instance(spec))
+            if instance.space.size * spec.workers > MAX_STATE_ENTRIES:
+                raise InputError(f"dimension × workers is above the limit of {MAX_STATE_ENTRIES:,}")
+            if instance.constrained and not cls.handles_constraint and not spec.ignore_constraint:
+                raise InputError(
+                    f"{spec.method} cannot handle this problem's constraint. Use safe_ef, "
+                    "or set ignore_constraint = true to run it on the objective alone."
+                )
+            defaults = {key: value for key, value in problem.method_defaults.items() if key in option_fields(cls)}
+            facts = Facts(problem, instance, _start(spec.x0, instance, problem), spec.rounds, defaults | spec.options)
+            facts.constrained &= not spec.ignore_constraint
+            method = resolve(cls, facts)
+            if isinstance(downlink := getattr(method, "downlink", None), Codec) and not downlink.uniform:
+                raise InputError("downlink: a broadcast has one compressor for all workers")
+            output = spec.output or problem.output or cls.default_output
+            facts.given["output"] = output
+            bound = method.bound(facts)
+            settings = {key: _relative(value) for key, value in describe(method).items()}
+            options = [*settings.values(), *(value for key, value in spec.problem.items() if key != "name")]
+            plan = Plan(
+                spec=spec,
+                settings=settings,
+                space=instance.space,
+                x0=facts.x0,
+                output=output,
+                constrained=instance.constrained,
+                optimum=instance.optimum(),
+                bound=bound,
+                constants=facts.used,
+                data_hash=instance.data_hash,
+                plugins=plugin_files([spec.method, spec.problem["name"]], options),
+                work=instance.work,
+            )
+            if spec.stop.distance is not None and plan.x_star is None:
+                raise InputError("stop.distance needs a unique, known optimum (l2 > 0). Stop on gap or grad_norm.")
+            if spec.stop.gap is not None and plan.optimum is None:
+                raise InputError("stop.gap needs a reference optimum, which this problem lacks. Stop on grad_norm.")
+            return plan

@@ -1,0 +1,35 @@
+"""Reference optima of linear models, on SciPy's solvers and never by a method under test."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fedsim.problems.base import Optimum
+from fedsim.problems.linear.balls import Ball
+from fedsim.problems.linear.pooled import PooledTerm
+from fedsim.problems.linear.reference import barrier, programmes
+from fedsim.problems.linear.reference.newton import Unsolved
+
+AFFORDABLE = 20e9
+"""Nanoseconds. Costs are estimated from sizes, so a study has an optimum on every machine or on none."""
+_QUICK = 1e9
+
+
+def minimise(objective: PooledTerm, constraint: PooledTerm | Ball | None, at_any_cost: bool = False) -> Optimum | None:
+    """None if no point is feasible, no solver is affordable, or none converges."""
+    allowance = math.inf if at_any_cost else AFFORDABLE
+    routes: list[tuple[float, Callable[[], Optimum | None]]] = [
+        (programmes.linear_cost(objective, constraint), lambda: programmes.linear(objective, constraint)),
+        (barrier.cost(objective, constraint), lambda: barrier.solve(objective, constraint, allowance)),
+        (programmes.dual_cost(objective, constraint), lambda: programmes.dual(objective)),
+    ]
+    # They are listed by accuracy, which decides among the quick ones.
+    for cost, route in sorted(routes, key=lambda entry: max(entry[0], _QUICK)):
+        if cost < allowance:
+            try:
+                with np.errstate(all="ignore"):
+                    return route()
+            except Unsolved:
+                continue
+    return None

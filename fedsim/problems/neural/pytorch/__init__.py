@@ -1,0 +1,1 @@
+"""A user's PyTorch module as a problem."""

@@ -1,0 +1,1 @@
+"""Fleets of robots that learn a policy under a cost budget."""

@@ -1,0 +1,1 @@
+"""One MPI job: joining it, rank 0 as its leader, and the ranks that follow."""

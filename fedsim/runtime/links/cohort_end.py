@@ -1,0 +1,145 @@
+"""A cohort's end of the link to the server."""
+
+import numpy as np
+
+from fedsim.compressors.codec import Codec
+from fedsim.compressors.entries import Entries
+from fedsim.core.arrays import Array, Mask
+from fedsim.core.errors import ProtocolError
+from fedsim.core.jit import kernel
+from fedsim.core.randomness import Purpose
+from fedsim.core.space import Space
+from fedsim.links import Replicas
+from fedsim.runtime.links import catch_up as backlogs
+from fedsim.runtime.links.protocol import SERVER, Cohort, LinkEnd, Verdict
+from fedsim.runtime.mpi.transport import Kind, Transport
+from fedsim.wire import scalars
+
+_ALL = 1 << 62
+_ROUND_IS_OVER = "the workers go on exchanging after the server has ended the round"
+# Looking up an enum's member costs as much as a function call.
+_UPLINK, _DOWNLINK, _VECTORS = int(Purpose.UPLINK), int(Purpose.DOWNLINK), Kind.VECTORS
+
+
+@kernel
+def _add_to_rows(to: Array, places: Array, values: Array, indices: Array | None, scale: float, times: float) -> None:
+    factor, weight = values.dtype.type(scale), values.dtype.type(times)
+    for row in range(places.size):
+        target = to[places[row]]
+        for slot in range(values.shape[1]):
+            if indices is None:
+                target[slot] += weight * (values[row, slot] * factor)
+            else:
+                target[indices[row, slot]] += weight * (values[row, slot] * factor)
+
+
+class CohortEnd(LinkEnd):
+    """`fedsim.links.ServerLink` over MPI."""
+
+    def __init__(self, transport: Transport, server: int, cohort: Cohort, seed: int, space: Space) -> None:
+        super().__init__(transport, seed, space, np.arange(cohort.start, cohort.stop))
+        self._server = server
+        self._first = cohort.start
+        self._places = np.arange(self.workers.size)
+        self._verdict: int = Verdict.NONE
+
+    def _post(self, buffer: Array, kind: Kind, serial: int) -> None:
+        if self._verdict:
+            raise ProtocolError(_ROUND_IS_OVER)
+        self.transport.send(self._server, buffer, self.booked_as or "uplink", kind, serial)
+
+    def _send_vectors(self, rows: Array, codec: Codec, where: Mask | None) -> list[tuple[Array, Entries]]:
+        """What the server will decode, in batches, each with the rows that it belongs to."""
+        serial = self.next_exchange()
+        if rows.shape != (self.workers.size, codec.space.size):
+            raise ProtocolError(f"send needs one row of {codec.space.size} a worker, not shape {rows.shape}")
+        places, senders = self._places, self.workers
+        if where is not None:
+            places = where.nonzero()[0]
+            if not places.size:
+                return []
+            rows, senders = rows[places], senders[places]
+        if codec.uniform:
+            buffer, entries = self.encode(codec.forms[0], rows, _UPLINK, senders, self._first)
+            self._post(buffer, _VECTORS, serial)
+            return [(places, entries)]
+        batches = [
+            (places[part], *self.encode(form, rows[part], _UPLINK, senders[part], self._first))
+            for part, form in codec.stretches(senders, _ALL)
+        ]
+        self._post(np.concatenate([buffer for _, buffer, _ in batches]), _VECTORS, serial)
+        return [(places, entries) for places, _, entries in batches]
+
+    def _send_scalars(self, values: Array, where: Mask | None) -> Array:
+        serial = self.next_exchange()
+        if values.shape != self.workers.shape:
+            raise ProtocolError(f"send without a codec needs one number a worker, not shape {values.shape}")
+        decoded = values.astype(self.space.dtype)
+        if where is None:
+            self._post(scalars.pack_floats(decoded, self.space.dtype), Kind.SCALARS, serial)
+        else:
+            decoded[~where] = 0
+            if where.any():
+                self._post(scalars.pack_floats(decoded[where], self.space.dtype), Kind.SCALARS, serial)
+        return decoded
+
+    def send(self, rows: Array, codec: Codec | None = None, where: Mask | None = None) -> Array:
+        if codec is None:
+            return self._send_scalars(rows, where)
+        batches = self._send_vectors(rows, codec, where)
+        if where is None and len(batches) == 1:
+            return batches[0][1].dense(codec.space.size)
+        decoded = np.zeros(rows.shape, codec.space.dtype)
+        for places, entries in batches:
+            decoded[places] = entries.dense(codec.space.size)
+        return decoded
+
+    def upload(self, rows: Array, codec: Codec, where: Mask | None = None) -> None:
+        self._send_vectors(rows, codec, where)
+
+    def send_adding(self, rows: Array, codec: Codec, to: Array, times: float = 1.0, where: Mask | None = None) -> None:
+        if to.shape != rows.shape:
+            raise ProtocolError(f"send_adding needs `to` in the shape of the rows, not {to.shape}")
+        for places, entries in self._send_vectors(rows, codec, where):
+            _add_to_rows(to, places, entries.values, entries.indices, entries.scale, times)
+
+    def catch_up(self, replicas: Replicas, codec: Codec, dense: Codec, where: Mask) -> Array:
+        serial = self.next_exchange()
+        present = np.flatnonzero(where)
+        if not present.size:
+            return replicas.rows[0].copy()  # type: ignore[no-any-return]
+        freshest = present[replicas.seen[present].argmax()]
+        vector: Array = replicas.rows[freshest].copy()
+        if replicas.seen[freshest] < replicas.updates:
+            vector = backlogs.replay(replicas, freshest, self._receive(Kind.VECTORS, serial), self.seed, codec, dense)
+        replicas.rows[present] = vector
+        replicas.seen[present] = replicas.updates
+        return vector
+
+    def _receive(self, kind: Kind, serial: int) -> Array:
+        if self._verdict:
+            raise ProtocolError(_ROUND_IS_OVER)
+        got, self._verdict, got_serial, buffer = self.transport.receive(self._server, True)
+        if got != kind or got_serial != serial:
+            raise self.disagreement(kind, got, self._server)
+        return buffer
+
+    def receive(self, codec: Codec, where: Mask | None = None) -> Array:
+        serial = self.next_exchange()
+        if where is not None and not where.any():
+            return np.zeros(codec.space.size, codec.space.dtype)
+        return codec.forms[0].decode_one(self._receive(_VECTORS, serial), self.exchange_draws(_DOWNLINK, SERVER))
+
+    def receive_scalar(self) -> float:
+        return float(scalars.unpack_floats(self._receive(Kind.SCALARS, self.next_exchange()), 1, self.space.dtype)[0])
+
+    def receive_flag(self) -> bool:
+        return scalars.unpack_flag(self._receive(Kind.FLAG, self.next_exchange()))
+
+    def verdict(self) -> int:
+        """What the server wants next."""
+        serial = self.next_exchange()
+        if not self._verdict:
+            self._receive(Kind.VERDICT, serial)
+        verdict, self._verdict = self._verdict, 0
+        return verdict

@@ -1,0 +1,1 @@
+"""The one place that calls MPI: byte messages, waiting for them, and the watchdog."""

@@ -1,0 +1,217 @@
+"""The one module that calls MPI: point-to-point byte messages, each counted as it is handed over."""
+
+import os
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
+
+import mpi4py
+import numpy as np
+
+from fedsim.core import packing
+from fedsim.core.arrays import Array
+from fedsim.core.errors import ProtocolError
+from fedsim.core.launched import ranks_on_this_host
+from fedsim.runtime.mpi.waiting import Waiter
+
+# MPI starts with the first `Transport`, so that a launcher which would crash it can be refused before.
+mpi4py.rc(initialize=False, finalize=True)
+from mpi4py import MPI  # noqa: E402
+
+PURPOSES = ("uplink", "downlink", "evaluation", "control", "checkpoint", "discarded")
+EAGER_BYTES = 2048
+"""MPI libraries buffer a message up to this long, so a plain send returns at once."""
+INBOX_BYTES = 1 << 18
+"""A longer message is preceded by its length, as 8 control bytes."""
+PIECE_BYTES = 1 << 30
+"""Longer messages go in pieces, since Open MPI refuses 2 GiB."""
+EMPTY = np.empty(0, np.uint8)
+_BYTE = MPI.BYTE
+
+
+class Kind(IntEnum):
+    VECTORS = 0
+    SCALARS = 1
+    FLAG = 2
+    VERDICT = 3
+    VALUE = 4
+    """A msgpack value: everything that is not a method's traffic."""
+    LENGTH = 5
+    """The length of the long message that follows."""
+    STALLED = 6
+    """Empty: its sender has waited long. Its serial is how many messages it has received."""
+
+
+_LENGTH = int(Kind.LENGTH)
+
+# A tag has 20 bits: serial, verdict and kind. Every MPI in use allows at least 21.
+SERIALS = 1 << 14
+
+
+class Message(NamedTuple):
+    kind: int
+    verdict: int
+    serial: int
+    buffer: Array
+
+
+_as_message = partial(tuple.__new__, Message)
+"""Without the Python call that `Message(…)` makes."""
+
+
+def library() -> str:
+    """The MPI library in use, and its version."""
+    name, version = MPI.get_vendor()
+    return f"{name} {'.'.join(map(str, version))}"
+
+
+def lacks_pmix() -> bool:
+    """Whether this is an MPICH that Open MPI's launcher, or `srun --mpi=pmix`, cannot start."""
+    return MPI.get_vendor()[0] == "MPICH" and "pmix" not in MPI.Get_library_version().lower()
+
+
+class _Peer:
+    """One other rank. Its messages arrive in one inbox, through a receive that is set up once."""
+
+    __slots__ = ("arrived", "inbox", "listen", "received", "report_stall", "request", "sent", "waits")
+
+    def __init__(self, comm: MPI.Comm, rank: int, status: MPI.Status, report_stall: Callable[[int], None]) -> None:
+        self.inbox = np.empty(INBOX_BYTES, np.uint8)
+        self.request = comm.Recv_init((self.inbox, _BYTE), rank, MPI.ANY_TAG)
+        self.listen = self.request.Start
+        self.arrived = partial(self.request.Test, status)
+        self.report_stall = partial(report_stall, rank)
+        self.sent = self.received = 0
+        self.waits = [0.0, 0.0]
+
+
+class Transport:
+    def __init__(self) -> None:
+        if not MPI.Is_initialized():
+            MPI.Init_thread()
+        self._comm = MPI.COMM_WORLD.Dup()
+        self.rank = self._comm.Get_rank()
+        self.size = self._comm.Get_size()
+        self.sent_bytes = dict.fromkeys(PURPOSES, 0)
+        self._waiter = Waiter(ranks_on_this_host() / (os.cpu_count() or 1))
+        self.wait = self._waiter.wait
+        self._sending: list[MPI.Request] = []
+        self._status = MPI.Status()
+        self._peers = [_Peer(self._comm, rank, self._status, self._report_stall) for rank in range(self.size)]
+
+    def _post(self, peer: int, tag: int, buffer: Any, purpose: str) -> None:
+        self.sent_bytes[purpose] += len(buffer)
+        request = self._comm.Isend((buffer, _BYTE), peer, tag)
+        if not request.Test():
+            self._sending.append(request)
+
+    def send(self, peer: int, buffer: Any, purpose: str, kind: Kind, serial: int = 0, verdict: int = 0) -> None:
+        """Start sending bytes, which must stay unchanged from here on."""
+        size, tag = len(buffer), serial % SERIALS << 6 | verdict << 3 | kind
+        self._peers[peer].sent += 1
+        if size <= EAGER_BYTES:
+            self.sent_bytes[purpose] += size
+            self._comm.Send((buffer, _BYTE), peer, tag)
+        elif size <= INBOX_BYTES:
+            self._post(peer, tag, buffer, purpose)
+        else:
+            self._post(peer, Kind.LENGTH, size.to_bytes(8), "control")
+            for start in range(0, size, PIECE_BYTES):
+                self._post(peer, tag, memoryview(buffer)[start : start + PIECE_BYTES], purpose)
+
+    def flush(self) -> None:
+        """Wait until MPI is done with every buffer."""
+        if self._sending:
+            self.wait(partial(MPI.Request.Testall, self._sending))
+            self._sending.clear()
+
+    def _report_stall(self, peer: int) -> None:
+        self._post(peer, self._peers[peer].received % SERIALS << 6 | Kind.STALLED, EMPTY, "control")
+
+    def _receive_long(self, peer: int, size: int) -> Array:
+        buffer = np.empty(size, np.uint8)
+        for start in range(0, size, PIECE_BYTES):
+            request = self._comm.Irecv((buffer[start : start + PIECE_BYTES], _BYTE), peer, MPI.ANY_TAG)
+            self.wait(partial(request.Test, self._status))
+        return buffer
+
+    def receive(self, peer: int, may_stall: bool = False) -> Message:
+        """The next message from `peer`. With `may_stall`, a peer that is waiting for this rank finds out."""
+        other, status = self._peers[peer], self._status
+        while True:
+            other.listen()
+            if not other.arrived():
+                if may_stall:
+                    self.wait(other.arrived, other.report_stall)
+                else:
+                    self._waiter.wait_again(other.arrived, other.waits)
+            tag = status.tag
+            if tag & 7 < _LENGTH:
+                buffer = other.inbox[: status.count].copy()
+                break
+            if tag == _LENGTH:
+                buffer = self._receive_long(peer, int.from_bytes(other.inbox[:8].data))
+                tag = status.tag
+                break
+            if tag >> 6 == other.sent % SERIALS:
+                raise ProtocolError(f"rank {self.rank} and rank {peer} are each waiting for the other to send")
+        other.received += 1
+        if self._sending and MPI.Request.Testall(self._sending):
+            self._sending.clear()
+        return _as_message((tag & 7, tag >> 3 & 7, tag >> 6, buffer))
+
+    def next_sender(self) -> int:
+        """Wait for a message from any rank, and leave it to be received."""
+        self.wait(partial(self._comm.Iprobe, MPI.ANY_SOURCE, MPI.ANY_TAG, self._status))
+        return self._status.source
+
+    def send_value(self, peer: int, value: Any, purpose: str) -> None:
+        """Large arrays go uncopied, so then this waits until `peer` has them."""
+        apart: list[Array] = []
+        self.send(peer, packing.pack(value, apart), purpose, Kind.VALUE)
+        if apart:
+            for buffer in apart:
+                self.send(peer, buffer, purpose, Kind.VALUE)
+            self.flush()
+
+    def receive_value(self, peer: int) -> Any:
+        message = self.receive(peer)
+        if message.kind != Kind.VALUE:
+            raise ProtocolError(f"rank {peer} sent a message that rank {self.rank} never asked for")
+        return packing.unpack(message.buffer, lambda: self.receive(peer).buffer)
+
+    def close(self) -> None:
+        self.flush()
+        for other in self._peers:
+            other.request.Free()
+        self._comm.Free()
+
+    def abort(self, status: int) -> NoReturn:
+        """End every rank of the job."""
+        MPI.COMM_WORLD.Abort(status)
+
+
+class SideLine:
+    """Empty messages that mean what their tag says, for a thread that runs beside the rounds."""
+
+    def __init__(self) -> None:
+        self._comm = MPI.COMM_WORLD.Dup()
+        self._sending: list[MPI.Request] = []
+        self.thread_safe = MPI.Query_thread() == MPI.THREAD_MULTIPLE
+
+    def tell(self, peer: int, word: int) -> None:
+        self._sending = [request for request in self._sending if not request.Test()]
+        self._sending.append(self._comm.Isend((EMPTY, _BYTE), peer, word))
+
+    def news(self) -> Iterator[tuple[int, int]]:
+        """Each sender and its word, of all that have arrived."""
+        status = MPI.Status()
+        # Twice, since a probe looks before it makes progress.
+        while message := self._comm.Improbe(status=status) or self._comm.Improbe(status=status):
+            message.Recv((EMPTY, _BYTE))
+            yield status.source, status.tag
+
+    def close(self) -> None:
+        MPI.Request.Waitall(self._sending)
+        self._comm.Free()

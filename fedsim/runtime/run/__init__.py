@@ -1,0 +1,1 @@
+"""One run: the two round loops, evaluation, stopping and checkpoints."""
