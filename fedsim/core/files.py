@@ -10,8 +10,8 @@ from typing import IO
 
 from fedsim.core.errors import LaunchError
 
-_NO_LOCKS = (errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOLCK)
-"""What a network file system says if it was mounted without locks."""
+_NO_LOCKS = (errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOLCK, 524)
+"""What a network file system says if it was mounted without locks. 524 is ENOTSUPP, from Cray's DVS."""
 
 
 def open_alone(path: Path, wait: bool = True) -> IO[bytes]:

@@ -1,6 +1,6 @@
 """Reading and writing bits inside kernels. Bits fill each byte from its least significant end."""
 
-from typing import Any, cast
+from typing import Any
 
 import numba
 import numpy as np
@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fedsim.core.arrays import Array
-from fedsim.core.jit import Function
+from fedsim.core.jit import borrowing
 
 SLACK_BYTES = 8
 """`put_bits` stores whole words, so a buffer needs this much room past its last byte."""
@@ -18,12 +18,6 @@ MAX_BITS = 56
 """The most that one call reads or writes."""
 _MAGNITUDE = 2**63 - 1
 _WORD = ir.IntType(64)
-
-
-def borrowing(function: Function) -> Function:
-    """`inline` for a function that allocates nothing. It skips the counting of references, which costs 10 ns a call."""
-    compiled = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)(function)
-    return cast(Function, compiled)
 
 
 def _span(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, length: Any) -> Any:

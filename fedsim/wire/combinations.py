@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from fedsim.core.arrays import Array
-from fedsim.core.jit import kernel
-from fedsim.wire.bits import bit_length, bits_float, borrowing, float_bits, peek_bits, pending_bits, push_bits
+from fedsim.core.jit import borrowing, kernel
+from fedsim.wire.bits import bit_length, bits_float, float_bits, peek_bits, pending_bits, push_bits
 
 MAX_RANKED_SIZE = 1024
 """Past this, the binomials leave float64's range."""

@@ -11,10 +11,9 @@ import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import PayloadError
-from fedsim.core.jit import kernel
+from fedsim.core.jit import borrowing, kernel
 from fedsim.wire.bits import (
     bit_length,
-    borrowing,
     high_product,
     load,
     peek_bits,

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from fedsim.core.arrays import Array
-from fedsim.core.jit import kernel
+from fedsim.core.jit import borrowing, kernel
 from fedsim.core.randomness import random_below
-from fedsim.wire.bits import borrowing, magnitude_bits, trailing_zeros
+from fedsim.wire.bits import magnitude_bits, trailing_zeros
 from fedsim.wire.indices import INDEX
 
 _HIGHEST = 2**63 - 1
