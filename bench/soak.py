@@ -96,7 +96,7 @@ def main(kills):
                 victims[kill[0]] += 1
                 ends.append(kill[1])
                 drafts = {(path.name, path.stat().st_mtime_ns) for path in out.rglob(".*.part")}
-                in_a_write.update(name[1:].removesuffix(".part") for name, _ in drafts - seen)
+                in_a_write.update(name.removeprefix(".fedsim-").removesuffix(".part") for name, _ in drafts - seen)
                 seen |= drafts
             claim = f"after {len(ends) - first} kills in {rounds_stored(out)} rounds, the results are the unbroken ones"
             fedsim.run(study, out, ranks=3)

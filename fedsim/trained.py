@@ -10,13 +10,13 @@ import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError, unknown
-from fedsim.core.files import replacing
 from fedsim.planning.plan import build_problem
 from fedsim.problems.neural.extras import require
 from fedsim.problems.neural.pytorch.problem import Torch
 from fedsim.problems.rl.fleet import MEAN, VARIANCE, Fleet
 from fedsim.problems.rl.rollouts import Policy
 from fedsim.problems.rl.statistics import Statistics
+from fedsim.results import owned
 from fedsim.results.reading import Run, load
 
 if TYPE_CHECKING:
@@ -74,14 +74,14 @@ def _write_gif(file: Path, frames: list[Array], seconds: float) -> None:
     from PIL import Image
 
     first, *rest = map(Image.fromarray, frames)
-    with replacing(file) as stream:
+    with owned.writing(file) as stream:
         first.save(stream, "GIF", save_all=True, append_images=rest, duration=round(1000 * seconds), loop=0)
 
 
 def _write_mp4(file: Path, frames: list[Array], seconds: float) -> None:
     import imageio.v3
 
-    with replacing(file) as stream:
+    with owned.writing(file) as stream:
         stream.write(imageio.v3.imwrite("<bytes>", frames, extension=".mp4", fps=1 / seconds, macro_block_size=2))
 
 
@@ -103,6 +103,7 @@ def render(
         require("rl", "imageio", "imageio_ffmpeg")
     if not 0 <= worker < run.record["workers"]:
         raise InputError(f"worker must be from 0 to {run.record['workers'] - 1}")
+    owned.check([path])
     workers, frames = np.array([worker]), []
     with closing(problem.build(workers, 1, pictured=True)) as robots:
         stride = max(1, round(_FRAME_SECONDS / robots.step_seconds))

@@ -20,7 +20,7 @@ def open_alone(path: Path, wait: bool = True) -> IO[bytes]:
     The holder may rename or remove it. Without `wait`, another holder makes this raise `BlockingIOError`.
     """
     while True:
-        file = path.open("ab")
+        file = open(path, "ab", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW, 0o666))  # noqa: SIM115
         try:
             fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
@@ -37,7 +37,7 @@ def open_alone(path: Path, wait: bool = True) -> IO[bytes]:
 @contextmanager
 def replacing(path: Path, keep_as: Path | None = None) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once the block has ended without an error. The old one is `keep_as`."""
-    draft = path.with_name(f".{path.name}.part")
+    draft = path.with_name(f".fedsim-{path.name}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with open_alone(draft) as file:

@@ -51,3 +51,11 @@ class RunSpec:
     """The method's settings."""
     grid: dict[str, Any] = field(default_factory=dict)
     """The values that this run takes from the study's lists."""
+    until_budget: bool = False
+    """The study gives `stop.bytes` and no `rounds`. Before such a run starts, `rounds` is put out of its way."""
+    budget_rounds: int | None = None
+    """About how many rounds its budget buys, once that has been measured."""
+
+    @property
+    def expected_rounds(self) -> int:
+        return self.budget_rounds or self.rounds

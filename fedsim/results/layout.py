@@ -8,12 +8,17 @@ FORMAT = 1
 SUMMARY = "summary.csv"
 LEDGER = "ledger.json"
 REPORT = "report.html"
-LOCK = ".lock"
+REPORT_TABLES = tuple(
+    f"tables/{name}.{kind}" for name in ("ranking", "time", "traffic", "slopes") for kind in ("csv", "tex")
+)
+LOCK = ".fedsim-lock"
+MANIFEST = ".fedsim-files"
 RUNS = "runs"
 RECORD = "run.json"
 HISTORY = "history.csv"
 MODEL = "x.npy"
 CHECKPOINT = "checkpoint.msgpack"
+CHECKPOINTS = (CHECKPOINT, "checkpoint.previous.msgpack")
 NOT_FINITE = ("nan", "inf", "-inf")
 """As strings in a record's last row."""
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from fedsim.core.arrays import Array
-from fedsim.core.files import replacing, write_text
-from fedsim.results import layout
+from fedsim.results import layout, owned
 from fedsim.results.text import to_cell
 
 
 def write_json(path: Path, value: Mapping[str, Any]) -> None:
-    write_text(path, json.dumps({"format": layout.FORMAT, **value}, indent=1, default=lambda array: array.tolist()))
+    text = json.dumps({"format": layout.FORMAT, **value}, indent=1, default=lambda array: array.tolist())
+    owned.write_text(path, text)
 
 
 def write_table(path: Path, rows: list[dict[str, Any]]) -> None:
@@ -26,7 +26,7 @@ def write_table(path: Path, rows: list[dict[str, Any]]) -> None:
     writer = csv.DictWriter(text, list({column: None for row in rows for column in row}), lineterminator="\n")
     writer.writeheader()
     writer.writerows({key: to_cell(value) for key, value in row.items()} for row in rows)
-    write_text(path, text.getvalue())
+    owned.write_text(path, text.getvalue())
 
 
 def write_run(
@@ -35,7 +35,7 @@ def write_run(
     folder = layout.run_folder(root, record["label"])
     write_table(folder / layout.HISTORY, history)
     for name, array in {layout.MODEL: x, **{f"{name}.npy": array for name, array in extra.items()}}.items():
-        with replacing(folder / name) as file:
+        with owned.writing(folder / name) as file:
             # Given a real file, NumPy writes past Python, and can miss that the disk is full.
             np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
     # JSON has no numbers for NaN and infinity.

@@ -15,7 +15,7 @@ from fedsim.problems.base import Problem
 from fedsim.study.files import Study
 from fedsim.study.grids import MAX_RUNS, expand
 
-_RUN_KEYS = option_fields(RunSpec).keys() - {"options", "grid"}
+_RUN_KEYS = option_fields(RunSpec).keys() - {"options", "grid", "until_budget", "budget_rounds"}
 _TABLES = ("problem", "stop")
 _ALIASES = {key: f"problem.{key}" for key in SAMPLING_KEYS} | {f"problem.{key}": key for key in SAMPLING_KEYS}
 

@@ -89,7 +89,7 @@ def test_large_arrays_come_back_whole(tmp_path):
 
 
 def test_a_draft_left_by_a_crash_is_taken_over(tmp_path):
-    (tmp_path / ".file.part").write_bytes(b"half of a longer text")
+    (tmp_path / ".fedsim-file.part").write_bytes(b"half of a longer text")
     with replacing(tmp_path / "file") as file:
         file.write(b"whole")
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("file", b"whole")]
