@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fedsim.core.errors import InputError, LaunchError
+from fedsim.core.launched import end_the_job_on_uncaught_errors
 
 app = typer.Typer(
     help="Distributed optimisation with compressed communication over real MPI, with every byte counted.",
@@ -169,6 +170,7 @@ def doctor(ranks: Ranks = None) -> None:
 
 
 def main() -> None:
+    end_the_job_on_uncaught_errors()
     try:
         app()
     except (InputError, LaunchError) as error:
