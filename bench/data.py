@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from bench.rounds import like_w2a
 from fedsim.core.randomness import Draws, Purpose
+from fedsim.data.loading import load
 from fedsim.data.options import DataOptions
 from fedsim.planning.plan import build_problem
 
@@ -154,7 +155,7 @@ def reading(_):
             ),
             ("LIBSVM", libsvm, lambda: load_svmlight_file(libsvm), "scikit-learn"),
         ):
-            ours = seconds(lambda path=path: DataOptions(data=path).load(10, 0, "signs"))
+            ours = seconds(lambda path=path: load(DataOptions(data=path), 10, 0, "signs"))
             show(f"read, check and deal {job}, a million entries", ours, seconds(plain), f"{baseline}, reading only")
 
 

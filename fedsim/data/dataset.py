@@ -29,12 +29,6 @@ class Dataset:
         owners = None if self.owners is None else self.owners[chosen]
         return replace(self, features=self.features[chosen], targets=self.targets[chosen], owners=owners)
 
-    def shards(self, workers: int) -> list[Array]:
-        """Each worker's row numbers."""
-        assert self.owners is not None
-        ends = np.cumsum(np.bincount(self.owners, minlength=workers))
-        return np.split(np.argsort(self.owners, kind="stable"), ends[:-1])
-
 
 @dataclass(frozen=True)
 class Dealt:

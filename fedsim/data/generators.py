@@ -45,9 +45,11 @@ class L1Regression(Generator):
         common, x = rng.standard_normal((d, d)), rng.standard_normal(d)
         common /= np.linalg.norm(common)
         rows = rng.standard_normal((workers, d, d))
+        flat = rows.reshape(workers, -1)
+        flat *= self.heterogeneity / np.sqrt(np.vecdot(flat, flat))[:, None]
+        rows += common
         # The loss is a mean over a worker's d rows, and the paper's is a sum.
-        for own in rows:
-            own[:] = d * (common + self.heterogeneity / np.linalg.norm(own) * own)
+        rows *= d
         targets = rows @ x + d * self.noise * rng.standard_normal((workers, d))
         return Dataset(str(self), rows.reshape(-1, d), targets.ravel(), np.repeat(np.arange(workers), d))
 

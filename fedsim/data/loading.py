@@ -80,14 +80,7 @@ def _with_intercept(rows: Any) -> Any:
 
 
 def _deal(dataset: Dataset, partition: Partition, workers: int, seed: int) -> Dataset:
-    count = dataset.targets.size
-    shards = partition.deal(dataset.targets, workers, np.random.default_rng(seed))
-    rows = np.concatenate(shards).astype(int)
-    if len(shards) != workers or not np.array_equal(np.sort(rows), np.arange(count)):
-        raise InputError(f"the partition {partition} must deal every row to exactly one of the {workers} workers")
-    owners = np.empty(count, int)
-    owners[rows] = np.repeat(np.arange(workers), [len(shard) for shard in shards])
-    return replace(dataset, owners=owners)
+    return replace(dataset, owners=partition.owners(dataset.targets, workers, np.random.default_rng(seed)))
 
 
 def _dealt(train: Dataset, options: DataOptions, workers: int, seed: int) -> Dataset:
@@ -103,6 +96,7 @@ def _dealt(train: Dataset, options: DataOptions, workers: int, seed: int) -> Dat
 
 
 def load(options: DataOptions, workers: int, seed: int, kind: Targets) -> Dealt:
+    """Read and deal the data. "signs" makes two labels −1 and +1, and "classes" makes labels 0, 1, …"""
     if generator := sources.generator(options.data):
         sources.refuse_unused(options, "generated")
         datasets = [generator.generate(workers, np.random.default_rng([seed, 2]))]

@@ -1,13 +1,10 @@
-"""What a study says of its data. Every rank imports this, so the readers are imported only when used."""
+"""What a study says of its data. Every rank imports this, so it imports no reader."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from fedsim.core.components import Count
 from fedsim.data.partitions import Partition
-
-if TYPE_CHECKING:
-    from fedsim.data.dataset import Dealt
 
 Targets: TypeAlias = Literal["signs", "classes", "numbers"]
 Columns: TypeAlias = str | int | tuple[str | int, ...] | None
@@ -38,9 +35,3 @@ class DataOptions:
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
     drop_missing: bool = False
-
-    def load(self, workers: int, seed: int, targets: Targets) -> "Dealt":
-        """Read and deal the data. "signs" makes two labels −1 and +1, and "classes" makes labels 0, 1, …"""
-        from fedsim.data.loading import load
-
-        return load(self, workers, seed, targets)

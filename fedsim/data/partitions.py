@@ -16,37 +16,50 @@ NAMES = {
 }
 
 
+def _by_row(rows: Array, owners: Array) -> Array:
+    placed = np.empty(rows.size, np.int64)
+    placed[rows] = owners
+    return placed
+
+
+def _cut(rows: Array, workers: int) -> Array:
+    """Each row's worker, when `rows` are cut as `numpy.array_split` cuts them."""
+    size, longer = divmod(rows.size, workers)
+    everyone = np.arange(workers)
+    return _by_row(rows, np.repeat(everyone, size + (everyone < longer)))
+
+
 class Partition(Component, ABC):
     kind = "partition"
     names = NAMES
 
     @abstractmethod
-    def deal(self, targets: Array, workers: int, rng: np.random.Generator) -> list[Array]:
-        """Each worker's row numbers. Class labels come as integers, and a regression's targets as floats."""
+    def owners(self, targets: Array, workers: int, rng: np.random.Generator) -> Array:
+        """Each row's worker. Class labels come as integers, and a regression's targets as floats."""
 
 
 @dataclass(frozen=True)
 class IID(Partition):
     """Shuffled, then cut into equal shards."""
 
-    def deal(self, targets: Array, workers: int, rng: np.random.Generator) -> list[Array]:
-        return np.array_split(rng.permutation(targets.size), workers)
+    def owners(self, targets: Array, workers: int, rng: np.random.Generator) -> Array:
+        return _cut(rng.permutation(targets.size), workers)
 
 
 @dataclass(frozen=True)
 class Contiguous(Partition):
     """Cut into equal shards in the file's order."""
 
-    def deal(self, targets: Array, workers: int, rng: np.random.Generator) -> list[Array]:
-        return np.array_split(np.arange(targets.size), workers)
+    def owners(self, targets: Array, workers: int, rng: np.random.Generator) -> Array:
+        return _cut(np.arange(targets.size), workers)
 
 
 @dataclass(frozen=True)
 class ByLabel(Partition):
     """Sorted by label, then cut into equal shards."""
 
-    def deal(self, targets: Array, workers: int, rng: np.random.Generator) -> list[Array]:
-        return np.array_split(np.argsort(targets, kind="stable"), workers)
+    def owners(self, targets: Array, workers: int, rng: np.random.Generator) -> Array:
+        return _cut(np.argsort(targets, kind="stable"), workers)
 
 
 @dataclass(frozen=True)
@@ -58,7 +71,7 @@ class Dirichlet(Partition):
 
     alpha: Positive = 0.5
 
-    def deal(self, targets: Array, workers: int, rng: np.random.Generator) -> list[Array]:
+    def owners(self, targets: Array, workers: int, rng: np.random.Generator) -> Array:
         if targets.dtype.kind == "f":
             targets = np.searchsorted(np.quantile(targets, np.arange(1, 10) / 10), targets)
         shuffled = rng.permutation(targets.size)
@@ -74,4 +87,4 @@ class Dirichlet(Partition):
         holders, kept = np.unique(owners, return_index=True)
         empty = np.setdiff1d(np.arange(workers), holders)
         owners[rng.choice(np.delete(np.arange(owners.size), kept), empty.size, replace=False)] = empty
-        return np.split(rows[np.argsort(owners, kind="stable")], np.cumsum(np.bincount(owners))[:-1])
+        return _by_row(rows, owners)

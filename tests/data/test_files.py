@@ -12,7 +12,7 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.preprocessing import StandardScaler
 
 from fedsim.core.errors import InputError
-from fedsim.data import limits, text
+from fedsim.data import limits, loading, text
 from fedsim.data.options import DataOptions
 from tests.support import public_data
 
@@ -37,7 +37,7 @@ def save(name, content):
 
 
 def load(data, workers=2, kind="signs", **options):
-    return DataOptions(data=data, **options).load(workers, 0, kind)
+    return loading.load(DataOptions(data=data, **options), workers, 0, kind)
 
 
 def dense(dataset):

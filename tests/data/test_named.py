@@ -11,13 +11,13 @@ import pytest
 from sklearn import datasets
 
 from fedsim.core.errors import InputError
-from fedsim.data import named
+from fedsim.data import loading, named
 from fedsim.data.options import DataOptions
 from fedsim.data.sources import data_sets
 
 
 def load(name, **options):
-    return DataOptions(data=name, **options).load(2, 0, "numbers")
+    return loading.load(DataOptions(data=name, **options), 2, 0, "numbers")
 
 
 def rows(count, index=5):

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedsim.core.errors import InputError
+from fedsim.data.loading import load
 from fedsim.data.options import DataOptions
 from fedsim.data.partitions import Partition
 
@@ -11,7 +12,8 @@ ALPHAS = (5e-324, 1e-3, 0.3, 100, 1e308)
 
 
 def deal(text, targets, workers, seed=0):
-    return Partition.create(text).deal(np.asarray(targets), workers, np.random.default_rng(seed))
+    owners = Partition.create(text).owners(np.asarray(targets), workers, np.random.default_rng(seed))
+    return [np.flatnonzero(owners == worker) for worker in range(workers)]
 
 
 @pytest.mark.parametrize("text", [*Partition.names, *(f"dirichlet(alpha={alpha})" for alpha in ALPHAS)])
@@ -45,4 +47,4 @@ def test_dirichlet_skews_a_regression_by_its_targets():
 
 def test_more_workers_than_rows():
     with pytest.raises(InputError, match="151 workers are more than the 150 rows"):
-        DataOptions(data="iris").load(151, 0, "classes")
+        load(DataOptions(data="iris"), 151, 0, "classes")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fedsim.core.errors import InputError
+from fedsim.data.loading import load
 from fedsim.planning.plan import build_problem
 from fedsim.planning.spec import Stop
 from fedsim.study.files import read_study
@@ -102,7 +103,7 @@ def test_a_list_of_columns_is_no_grid(tmp_path):
     (tmp_path / "t.csv").write_text("id,a,zip,y\n1,0.5,7,0\n2,1.5,9,1\n")
     problem = {"data": tmp_path / "t.csv", "ignore_columns": ["id", 2], "text_columns": ["zip"]}
     (spec,) = runs({"method": "gd", "problem": problem}).values()
-    assert build_problem(spec.problem).load(2, 0, "signs").train.features.tolist() == [[1, 0], [0, 1]]
+    assert load(build_problem(spec.problem), 2, 0, "signs").train.features.tolist() == [[1, 0], [0, 1]]
 
 
 def test_a_shared_key_goes_to_the_methods_that_have_it():

@@ -10,6 +10,7 @@ import numpy as np
 from fedsim.core.arrays import Array
 from fedsim.core.space import Space
 from fedsim.data.dataset import Dataset
+from fedsim.data.loading import load
 from fedsim.problems.base import Instance, Optimum, Smoothness
 from fedsim.problems.linear import reference, spectra
 from fedsim.problems.linear.losses import LogisticLoss, SquaredLoss
@@ -21,7 +22,7 @@ from fedsim.problems.linear.pooled import PooledTerm
 class LinearInstance(Instance):
     def __init__(self, problem: LinearProblem, workers: int) -> None:
         self.problem, self.loss, self.ball = problem, problem.loss_function(), problem.ball()
-        data = problem.load(workers, problem.seed, self.loss.targets)
+        data = load(problem, workers, problem.seed, self.loss.targets)
         width = data.train.features.shape[1]
         shape = (width, data.classes) if self.loss.targets == "classes" else (width,)
 

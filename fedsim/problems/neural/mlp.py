@@ -38,7 +38,9 @@ class MLP(Supervised):
         return Network(features, self.width, self.depth, classes, self.activation)
 
     def prepare(self, workers: int) -> Instance:
-        data = self.load(workers, self.seed, self.labels)
+        from fedsim.data.loading import load  # workers need no reader
+
+        data = load(self, workers, self.seed, self.labels)
 
         def numbered(dataset: Any) -> Rows:
             return Rows.of(dataset)._replace(targets=dataset.targets.clip(0).astype(np.int64))

@@ -10,6 +10,7 @@ from fedsim.core.arrays import Array
 from fedsim.core.components import option_fields
 from fedsim.core.errors import InputError, located
 from fedsim.core.space import Space
+from fedsim.data.loading import load
 from fedsim.data.options import DataOptions
 from fedsim.data.partitions import IID, Contiguous, Partition
 from fedsim.problems.base import Instance
@@ -33,11 +34,8 @@ def _read(reference: str, partition: Partition, workers: int, seed: int) -> Rows
     inputs, targets = (_typed(torch.cat(column).numpy(force=True)) for column in zip(*batches, strict=True))
     if not (np.isfinite(inputs).all() and np.isfinite(targets).all()):
         raise InputError(f"{reference} holds NaN or infinity")
-    owners = np.empty(len(inputs), np.int64)
     labels = targets.reshape(len(targets), -1)[:, 0]
-    for worker, rows in enumerate(partition.deal(labels, workers, np.random.default_rng(seed))):
-        owners[rows] = worker
-    return Rows(inputs, targets, owners)
+    return Rows(inputs, targets, partition.owners(labels, workers, np.random.default_rng(seed)))
 
 
 def _from_functions(problem: Torch, workers: int) -> tuple[Rows, Rows | None, str]:
@@ -58,7 +56,7 @@ def _from_files(problem: Torch, workers: int) -> tuple[Rows, Rows | None, str]:
     def rows(dataset: Any) -> Rows:
         return Rows.of(dataset)._replace(targets=_typed(dataset.targets))
 
-    data = problem.load(workers, problem.seed, "classes" if problem.loss == "cross_entropy" else "numbers")
+    data = load(problem, workers, problem.seed, "classes" if problem.loss == "cross_entropy" else "numbers")
     return rows(data.train), rows(data.test) if data.test else None, data.digest
 
 
