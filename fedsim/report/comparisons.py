@@ -6,9 +6,9 @@ from typing import Any
 
 from fedsim.core.errors import unknown
 from fedsim.report import metrics
-from fedsim.report.numbers import factor, number, size
+from fedsim.report.labels import without_folders
 from fedsim.report.options import Options
-from fedsim.report.ranking import BROKE, Entry, Ranking
+from fedsim.report.ranking import Entry, Ranking
 from fedsim.report.series import Series, read_series
 
 _LONGEST_VALUE = 80
@@ -16,6 +16,7 @@ _LONGEST_VALUE = 80
 
 def _spelt(value: Any) -> str:
     text = f"{value:g}" if isinstance(value, float) else str(value).lower() if isinstance(value, bool) else str(value)
+    text = without_folders(text)
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 1] + "…"
 
 
@@ -112,40 +113,3 @@ def read_comparisons(folders: Iterable[Path], options: Options) -> list[Comparis
     for comparison, title in zip(comparisons, titles, strict=True):
         comparison.title = title
     return comparisons
-
-
-def _against_baseline(ranking: Ranking) -> str:
-    best, baseline = ranking.entries[0], ranking.baseline
-    if baseline is None:
-        return " No uncompressed run reached the target, so there is no saving to state."
-    if best is baseline:
-        others = [entry for entry in ranking.entries if not entry.series.uncompressed]
-        return " It uses no compression, and no compressed run did better." if others else " It uses no compression."
-    saving = ranking.saving(best)
-    return f" The best run without compression, {baseline.name}, needs {factor(saving)} as many." if saving else ""
-
-
-def answer(ranking: Ranking, options: Options) -> tuple[str, str]:
-    """The result in words: the name of the run that leads, if one does, and the rest."""
-    best, target = ranking.entries[0], ranking.target
-    if not best.eligible:
-        if best.succeeded:
-            return "", "The only runs that succeeded use x*, which no real method knows."
-        every = " on every seed" if any(len(entry.rows) > 1 for entry in ranking.entries) else ""
-        if target.thresholds:
-            return "", f"No run reached {target}{every}."
-        if BROKE not in best.outcomes:
-            return "", f"No run has a result{every}. {best.name}: {best.outcome}."
-        ending = ", ".join(f"{key} {number(best.median(key))}" for key in (ranking.metric, "constraint"))
-        return "", f"No run keeps g ≤ {number(target.violation)}{every}. {best.name} ends with {ending}."
-    up, down, total = (size(best.median(cost)) for cost in ("uplink", "downlink", "total"))
-    weighted = "" if options.downlink_weight == 1 else f", weighted by {options.downlink_weight:g}"
-    spent = f"{total}{' per worker' if options.per_worker else ''} ({up} up, {down} down{weighted})"
-    if target.thresholds:
-        fewest = "with the fewest bytes:" if len(ranking.entries) > 1 else "with"
-        return best.name, f" reaches {target} {fewest} {spent}.{_against_baseline(ranking)}"
-    among = " of the runs that keep the constraint" if target.violation is not None else ""
-    value = f"the best {ranking.metric.replace('_', ' ')}{among}, {number(best.median(ranking.metric))},"
-    if target.budget:
-        return best.name, f" has {value} for a budget of {size(target.budget)}."
-    return best.name, f" ends with {value} after {spent}. With no target, runs are not ranked by bytes."

@@ -9,11 +9,11 @@ import msgspec
 import vl_convert
 
 from fedsim.core.errors import unknown
-from fedsim.core.files import replacing
 from fedsim.report.boards import Board, slug
 from fedsim.report.charts import Chart
 from fedsim.report.scales import Spec
 from fedsim.report.styles import CONFIG, STYLES
+from fedsim.results import owned
 
 Figure = tuple[Board, Chart, str | None]
 """A chart, and the key of its horizontal axis if it has a choice of them."""
@@ -90,5 +90,5 @@ def write_figures(figures: dict[str, Figure], formats: Sequence[str], folder: Pa
         spec = msgspec.json.encode(standalone(*figure))
         svg = vl_convert.vegalite_to_svg(spec.decode(), allowed_base_urls=[])
         for kind in formats:
-            with replacing(folder / f"{name}.{kind}") as file:
+            with owned.writing(folder / f"{name}.{kind}") as file:
                 file.write(spec if kind == "json" else _FROM_SVG[kind](svg))

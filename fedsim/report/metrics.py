@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from fedsim.results.records import Record
 
-_ACCOUNTS = ("round", "bound", "exchanges", "samples", "seconds")
+_ACCOUNTS = ("round", "bound", "exchanges", "samples", "slowest_samples", "seconds")
 _TITLES = {
     "return": "return",
     "gap": "gap f(x) − f*",

@@ -13,10 +13,11 @@ import fedsim
 from fedsim.core.files import write_text
 from fedsim.report import styles
 from fedsim.report.boards import Board
-from fedsim.report.comparisons import Comparison, answer
+from fedsim.report.comparisons import Comparison
 from fedsim.report.options import Options, link_title
 from fedsim.report.sweeps import Sweep
 from fedsim.report.tables import Table
+from fedsim.report.verdicts import answer, caveats
 
 
 @dataclass
@@ -55,7 +56,7 @@ def render(title: str, sections: list[ComparisonSection], sweeps: list[SweepSect
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fedsim.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.globals.update(answer=answer, link_title=link_title, zip=zip)
+    environment.globals.update(answer=answer, caveats=caveats, link_title=link_title, zip=zip)
     boards = [*(section.board for section in sections), *(section.board for section in sweeps)]
     data = {
         "boards": {board.name: board for board in boards},

@@ -10,15 +10,12 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
+from fedsim.report.labels import printable
+
 _LISTED_RUNS = 20
 """A study with more runs than this gets a tally in place of a line for each."""
 _STALE_SECONDS = 3
 _SILENT_SECONDS = 30
-
-
-def printable(text: str) -> str:
-    """A label that cannot move the cursor."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 class _Display:
@@ -47,11 +44,11 @@ class _Display:
                 if kept:
                     self.say(f"Keeping {kept} finished run{'s' if kept > 1 else ''}.")
             case {"event": "progress", "label": label, "round": done, "rounds": rounds}:
-                self.advance(printable(label), done, rounds)
+                self.advance(printable(label), done, rounds, "about" if event.get("estimated") else "at most")
             case {"event": "ended", "label": label, "status": status, "round": done}:
                 self.end(printable(label), status, done)
 
-    def advance(self, label: str, done: int, rounds: int) -> None:
+    def advance(self, label: str, done: int, rounds: int, roughly: str) -> None:
         now = time.monotonic()
         if label not in self.running:
             # The tuner's trials do not say when they end, so one that has gone quiet gives up its bar.
@@ -63,7 +60,7 @@ class _Display:
         self.running[label] = task, now
         self.bars.update(task, completed=done, total=rounds)
         if not self.console.is_interactive and now - self.last_line > _SILENT_SECONDS:
-            self.say(f"{label}: round {done:,} of at most {rounds:,}")
+            self.say(f"{label}: round {done:,} of {roughly} {rounds:,}")
 
     def end(self, label: str, status: str, done: int) -> None:
         if label in self.running:

@@ -12,10 +12,12 @@ from fedsim.report import metrics
 from fedsim.report.numbers import number, size
 from fedsim.report.options import Options
 from fedsim.report.series import Series
+from fedsim.report.stalls import spent_its_budget, stall
 from fedsim.results.reading import Run
 from fedsim.results.records import Record
 
 REACHED, FINISHED, MISSED, BROKE = "reached", "finished", "missed the target", "breaks the constraint"
+STALLED, TOO_COSTLY, CUT_SHORT = "stalled", "no round within the budget", "cut short by rounds"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Target:
     budget: float | None
     violation: float | None
     """The most that the constraint may be, if there is one."""
+    workers: int | None
+    """What bytes are divided by, if they are shown per worker."""
 
     @classmethod
     def of(cls, record: Record, options: Options) -> "Target":
@@ -33,13 +37,20 @@ class Target:
         own = tuple((key, stop[key]) for key in metrics.ERRORS if key in stop)
         thresholds = (options.target,) if options.target else own
         violation = stop.get("violation", 0.0) if record["constrained"] else None
-        return cls(thresholds, None if thresholds else stop.get("bytes"), violation)
+        budget = None if thresholds else stop.get("bytes")
+        return cls(thresholds, budget, violation, record["workers"] if budget and options.per_worker else None)
+
+    @property
+    def allowance(self) -> str:
+        if self.budget is None:
+            return ""
+        return f"a budget of {size(self.budget / (self.workers or 1))}{' per worker' if self.workers else ''}"
 
     def __str__(self) -> str:
         text = " or ".join(
             f"{key} {'≥' if metrics.higher_is_better(key) else '≤'} {number(value)}" for key, value in self.thresholds
         )
-        text = text or (f"a budget of {size(self.budget)}" if self.budget else "")
+        text = text or self.allowance
         return f"{text} and g ≤ {number(self.violation)}" if text and self.violation is not None else text
 
 
@@ -61,11 +72,23 @@ def _judge(run: Run, target: Target, options: Options) -> tuple[str, Record]:
     last = run.record["last"]
     if run.status not in (REACHED, FINISHED):
         return run.status, last
+    if target.budget and last["uplink_bytes"] + last["downlink_bytes"] > target.budget:
+        history = run.history
+        within = history[history["uplink_bytes"] + history["downlink_bytes"] <= target.budget]
+        if within.empty or (len(within) == 1 and history["round"].iloc[1] == 1):
+            return TOO_COSTLY, last
+        last = {key: value for key, value in within.iloc[-1].items() if last.get(key) is not None}
     if target.violation is not None and not last["constraint"] <= target.violation:
         return BROKE, last
-    if not target.thresholds:
-        return FINISHED, last
-    return REACHED if run.status == REACHED and not options.target else MISSED, last
+    if target.thresholds and run.status == REACHED and not options.target:
+        return REACHED, last
+    return STALLED if stall(run) else MISSED if target.thresholds else FINISHED, last
+
+
+def _cut_short(run: Run) -> bool:
+    """Whether `rounds` ended it before its budget of bytes did. The first release's records do not say."""
+    unspent = run.status == FINISHED and "bytes" in run.record["stop"] and not spent_its_budget(run)
+    return run.record.get("cut_short", unspent)  # type: ignore[no-any-return]
 
 
 class Entry:
@@ -76,12 +99,21 @@ class Entry:
         self.name = series.short_name
         self.target = Target.of(series.record, options)
         judged = [_judge(run, self.target, options) for run in series.runs]
-        self.outcomes = Counter(outcome for outcome, _ in judged)
+        self.by_seed = [outcome for outcome, _ in judged]
+        self.outcomes = Counter(self.by_seed)
         self.rows = [{**row, **options.costs(row, series.record["workers"])} for _, row in judged]
         self.succeeded = self.outcomes.keys() <= {REACHED, FINISHED}
         """Whether every seed did what was asked."""
         self.eligible = self.succeeded and not series.record["uses_optimum"]
         self.diverged = "diverged" in self.outcomes
+        self.cut_short = REACHED not in self.outcomes and any(map(_cut_short, series.runs))
+
+    @cached_property
+    def stall(self) -> str | None:
+        """Why a seed got nowhere, if one did. A run that ends infeasible may have stalled too."""
+        ended = (STALLED, BROKE, "infeasible")
+        runs = (run for run, outcome in zip(self.series.runs, self.by_seed, strict=True) if outcome in ended)
+        return next(filter(None, map(stall, runs)), None)
 
     @property
     def outcome(self) -> str:
@@ -89,6 +121,8 @@ class Entry:
         failures = [(outcome, count) for outcome, count in self.outcomes.items() if outcome not in (REACHED, FINISHED)]
         parts = (outcome if count == seeds else f"{outcome} ({count} of {seeds} seeds)" for outcome, count in failures)
         text = ", ".join(parts) or next(iter(self.outcomes))
+        if self.cut_short:
+            text = CUT_SHORT if text == FINISHED else f"{text}, {CUT_SHORT}"
         return f"{text}, but uses x*" if self.series.record["uses_optimum"] else text
 
     def values(self, column: str) -> list[float]:
@@ -112,7 +146,7 @@ class Ranking:
         error = entry.median(self.metric)
         error = math.inf if error is None else -error if metrics.higher_is_better(self.metric) else error
         score = entry.median("total") if entry.succeeded and self.target.thresholds else error
-        return not entry.eligible, not entry.succeeded, entry.diverged, score
+        return not entry.eligible, not entry.succeeded, entry.diverged, TOO_COSTLY in entry.outcomes, score
 
     @cached_property
     def ranks(self) -> dict[Entry, int]:

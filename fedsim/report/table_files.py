@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fedsim.core.files import write_text
+from fedsim.report.labels import printable
 from fedsim.report.tables import Table
+from fedsim.results import owned
 from fedsim.results.writing import write_table
 
 _NAMES = ("ranking", "time", "traffic", "slopes")
@@ -33,7 +34,7 @@ _LATEX = str.maketrans(
 
 
 def latex_text(text: str) -> str:
-    return " ".join(text.split()).translate(_LATEX)
+    return printable(" ".join(text.split())).translate(_LATEX)
 
 
 def _latex_number(text: str) -> str:
@@ -48,7 +49,7 @@ def latex(table: Table) -> str:
 
     writers = [_latex_number if column.numeric else latex_text for column in table.columns]
     lines = [
-        *(f"% {key}: {' '.join(value.split())}" for key, value in table.about.items() if value),
+        *(f"% {key}: {printable(value)}" for key, value in table.about.items() if value),
         r"\begin{tabular}{" + "".join("r" if column.numeric else "l" for column in table.columns) + "}",
         r"\toprule",
         line(latex_text(column.title) for column in table.columns),
@@ -64,6 +65,8 @@ def _flat(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in row.items():
         if isinstance(value, tuple):
             yield from zip((key.replace("range", end) for end in ("least", "most")), value, strict=True)
+        elif isinstance(value, str):
+            yield key, printable(value)
         else:
             yield key, int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
@@ -72,8 +75,7 @@ def write_tables(tables: list[Table], folder: Path) -> None:
     for name in _NAMES:
         if not (named := [table for table in tables if table.name == name and table.rows]):
             # An earlier report's table would pass for this one's.
-            for kind in ("csv", "tex"):
-                (folder / f"{name}.{kind}").unlink(missing_ok=True)
+            owned.remove(folder / f"{name}.{kind}" for kind in ("csv", "tex"))
             continue
-        write_table(folder / f"{name}.csv", [{**t.about, **dict(_flat(row))} for t in named for row in t.rows])
-        write_text(folder / f"{name}.tex", "\n".join(["% Needs \\usepackage{booktabs}.\n", *map(latex, named)]))
+        write_table(folder / f"{name}.csv", [dict(_flat(t.about | row)) for t in named for row in t.rows])
+        owned.write_text(folder / f"{name}.tex", "\n".join(["% Needs \\usepackage{booktabs}.\n", *map(latex, named)]))

@@ -6,10 +6,11 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table as Grid
 
-from fedsim.report.comparisons import answer, read_comparisons
+from fedsim.report.comparisons import read_comparisons
+from fedsim.report.labels import printable
 from fedsim.report.options import Options
-from fedsim.report.progress import printable
 from fedsim.report.tables import Table, ranking_table
+from fedsim.report.verdicts import answer, caveats
 from fedsim.report.writing import FIGURES
 from fedsim.results import layout
 
@@ -48,7 +49,8 @@ def print_summary(folder: Path, downlink_weight: float = 1.0) -> None:
             console.print(_grid(ranking_table(comparison, ranking, options), console.width))
             if len(ranking.entries) > _MOST_ROWS:
                 console.print(f"… and {len(ranking.entries) - _MOST_ROWS} more in the report.")
-        console.print(printable("".join(answer(ranking, options))), soft_wrap=not console.is_terminal)
+        for sentence in ("".join(answer(ranking, options)), *caveats(ranking, options)):
+            console.print(printable(sentence), soft_wrap=not console.is_terminal)
     if len(rankings) > _MOST_LINES:
         console.print(f"\n… and {len(rankings) - _MOST_LINES} more comparisons in the report.")
     figures = "Redraw the earlier figures" if (folder / FIGURES).exists() else "Figures as PDF and PNG"

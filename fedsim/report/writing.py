@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from fedsim.core.errors import InputError
-from fedsim.core.files import write_text
 from fedsim.report import figures as export
 from fedsim.report import page, tables
 from fedsim.report.boards import Board, comparison_board, sweep_board
@@ -15,7 +14,7 @@ from fedsim.report.comparisons import Comparison, read_comparisons
 from fedsim.report.options import Options
 from fedsim.report.sweeps import find_sweeps
 from fedsim.report.table_files import write_tables
-from fedsim.results import layout
+from fedsim.results import layout, owned
 
 Folder = str | os.PathLike[str]
 TABLES, FIGURES = "tables", "figures"
@@ -78,8 +77,10 @@ def write_report(
     title = " and ".join(dict.fromkeys(path.resolve().name for path in paths))
     every_table = [table for each in sections for table in (*each.rankings, *each.times, each.traffic)]
     folder = Path(out or paths[0])
+    drawings = (f"{FIGURES}/{name}.{kind}" for name in chosen for kind in formats)
+    owned.check(folder / name for name in (layout.REPORT, *layout.REPORT_TABLES, *drawings))
     try:
-        write_text(folder / layout.REPORT, page.render(title, sections, sweeps, options))
+        owned.write_text(folder / layout.REPORT, page.render(title, sections, sweeps, options))
         write_tables([*every_table, *(section.slopes for section in sweeps)], folder / TABLES)
         export.write_figures(chosen, formats, folder / FIGURES)
     except OSError as error:

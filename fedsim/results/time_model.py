@@ -31,11 +31,13 @@ class Link(Component):
     server: Positive | None = None
     """Mbit/s of the server's own link, which all workers share. By default it is never the bottleneck."""
     compute: NonNegative = 0.0
-    """Microseconds that a worker spends on a sample."""
+    """Microseconds that a worker spends on a sample. A round waits for the worker with the most."""
 
     def seconds(self, row: Mapping[str, Any], workers: int) -> Any:
         """The time up to a row of history or, given columns as arrays, up to each row."""
-        total = row["exchanges"] * self.latency / 1e3 + row["samples"] / workers * self.compute / 1e6
+        # The first release's histories have only the sum over the workers.
+        samples = row["slowest_samples"] if "slowest_samples" in row else row["samples"] / workers
+        total = row["exchanges"] * self.latency / 1e3 + samples * self.compute / 1e6
         for direction, rate in (("uplink", self.up), ("downlink", self.down)):
             own = row[f"slowest_{direction}_bytes"] / (rate * _BYTES_PER_MEGABIT)
             shared = row[f"{direction}_bytes"] / (self.server * _BYTES_PER_MEGABIT) if self.server else 0.0

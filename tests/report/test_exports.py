@@ -105,3 +105,16 @@ def test_a_label_cannot_style_or_steer_the_terminal(capsys):
     with progress_display() as listen:
         listen({"event": "ended", "label": "[red]:smile:\x1b[2J", "status": "reached", "round": 1200})
     assert capsys.readouterr().err == "[red]:smile:\\x1b[2J: reached after 1,200 rounds\n"
+
+
+@pytest.mark.parametrize(
+    "name", ["report.html", "tables/time.tex", "tables/slopes.csv", "figures/ridge-on-rows.csv/gap-vs-total.svg"]
+)
+def test_a_users_file_in_the_way_is_refused_before_anything_is_written(tmp_path, name):
+    add_run(tmp_path / "results", "a", GAPS)
+    own = tmp_path / "out" / name
+    own.parent.mkdir(parents=True)
+    own.write_text("mine")
+    with pytest.raises(fedsim.InputError, match="fedsim did not write it"):
+        fedsim.write_report(tmp_path / "results", tmp_path / "out", figures="gap-vs-total", formats="svg")
+    assert {path: path.read_text() for path in (tmp_path / "out").rglob("*") if path.is_file()} == {own: "mine"}

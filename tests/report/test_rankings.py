@@ -93,6 +93,8 @@ def test_what_is_never_ranked(three):
 
 
 def test_no_winner_and_no_baseline_are_said(tmp_path):
+    add_run(tmp_path / "alone", "light", FAST)
+    assert report(tmp_path / "alone")[1][0].endswith("No run is uncompressed, so there is no saving to state.")
     add_run(tmp_path, "missed", STUCK, status="finished", uplink="float32")
     assert report(tmp_path)[1] == ["No run reached gap ≤ 0.001."]
     add_run(tmp_path, "light", FAST)
@@ -152,7 +154,7 @@ def test_without_a_target_nothing_is_ranked_until_one_is_given(tmp_path):
 
 def test_a_budget_of_bytes_ranks_by_error(tmp_path):
     add_run(tmp_path, "worse", STUCK, stop={"bytes": 2000})
-    add_run(tmp_path, "better", FAST, up=51, down=50, stop={"bytes": 2000})
+    add_run(tmp_path, "better", FAST, up=50, down=50, stop={"bytes": 2000})
     assert ranks(report(tmp_path)[0]) == {"better": 1, "worse": 2}
 
 

@@ -37,3 +37,9 @@ def test_by_hand(link, seconds):
 def test_bad_links(link, message):
     with pytest.raises(InputError, match=message):
         Link.create(link)
+
+
+def test_a_round_computes_for_as_long_as_its_slowest_worker():
+    # 100 rounds in which 20 of 100,000 workers take 50 samples each.
+    row = dict.fromkeys(ROW, 0) | {"samples": 100 * 20 * 50, "slowest_samples": 100 * 50}
+    assert Link.create("link(up=1, down=1, latency=0, compute=1000)").seconds(row, 100_000) == pytest.approx(5)

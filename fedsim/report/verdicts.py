@@ -1,0 +1,99 @@
+"""A ranking in words: who leads, and what a reader must know before believing it."""
+
+from collections.abc import Iterator
+
+from fedsim.report.numbers import count, factor, number, size
+from fedsim.report.options import Options
+from fedsim.report.ranking import BROKE, STALLED, Ranking
+
+_FINE_SPACING = 0.05
+_MOST_NAMES = 3
+
+
+def _against_baseline(ranking: Ranking) -> str:
+    best, baseline = ranking.entries[0], ranking.baseline
+    if not any(entry.series.uncompressed for entry in ranking.entries):
+        return " No run is uncompressed, so there is no saving to state."
+    if baseline is None:
+        return " No uncompressed run reached the target, so there is no saving to state."
+    if best is baseline:
+        others = [entry for entry in ranking.entries if not entry.series.uncompressed]
+        return " It uses no compression, and no compressed run did better." if others else " It uses no compression."
+    saving = ranking.saving(best)
+    return f" The best run without compression, {baseline.name}, needs {factor(saving)} as many." if saving else ""
+
+
+def answer(ranking: Ranking, options: Options) -> tuple[str, str]:
+    """The result in words: the name of the run that leads, if one does, and the rest."""
+    best, target = ranking.entries[0], ranking.target
+    if not best.eligible:
+        if best.succeeded:
+            return "", "The only runs that succeeded use x*, which no real method knows."
+        every = " on every seed" if any(len(entry.rows) > 1 for entry in ranking.entries) else ""
+        if target.thresholds:
+            return "", f"No run reached {target}{every}."
+        if all(STALLED in entry.outcomes for entry in ranking.entries):
+            return "", "Every run stalled, so none leads." if len(ranking.entries) > 1 else "There is no result."
+        if BROKE not in best.outcomes:
+            return "", f"No run has a result{every}. {best.name}: {best.outcome}."
+        ending = ", ".join(f"{key} {number(best.median(key))}" for key in (ranking.metric, "constraint"))
+        return "", f"No run keeps g ≤ {number(target.violation)}{every}. {best.name} ends with {ending}."
+    up, down, total = (size(best.median(cost)) for cost in ("uplink", "downlink", "total"))
+    weighted = "" if options.downlink_weight == 1 else f", weighted by {options.downlink_weight:g}"
+    spent = f"{total}{' per worker' if options.per_worker else ''} ({up} up, {down} down{weighted})"
+    if target.thresholds:
+        fewest = "with the fewest bytes:" if len(ranking.entries) > 1 else "with"
+        return best.name, f" reaches {target} {fewest} {spent}.{_against_baseline(ranking)}"
+    among = " of the runs that keep the constraint" if target.violation is not None else ""
+    value = f"the best {ranking.metric.replace('_', ' ')}{among}, {number(best.median(ranking.metric))},"
+    if target.budget:
+        return best.name, f" has {value} for {target.allowance}."
+    return best.name, f" ends with {value} after {spent}. With no target, runs are not ranked by bytes."
+
+
+def _named(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return "; ".join(names[:_MOST_NAMES]) + more
+
+
+def _stalls(ranking: Ranking) -> Iterator[str]:
+    stalled = [entry for entry in ranking.entries if entry.stall]
+    for entry in stalled[:_MOST_NAMES]:
+        yield f"{entry.name} stalled: {entry.stall}."
+    if rest := stalled[_MOST_NAMES:]:
+        yield f"{_named([entry.name for entry in rest])} stalled too."
+    failed = stalled + [entry for entry in ranking.entries if entry.diverged]
+    yield from dict.fromkeys(hint for entry in failed for hint in entry.series.record.get("hints", ()))
+
+
+def _resolution(ranking: Ranking, options: Options) -> Iterator[str]:
+    """Where a figure is read from the middle of a history, how coarse that history is."""
+    if not (options.target or ranking.target.budget):
+        return
+    coarse: list[tuple[str, float, float]] = []
+    for entry in (entry for entry in ranking.entries if entry.succeeded):
+        for run, row in zip(entry.series.runs, entry.rows, strict=True):
+            rounds = run.history["round"]
+            # The truth lies before the first row that met a target, and after the last within a budget.
+            beside = rounds[rounds < row["round"]].max() if options.target else rounds[rounds > row["round"]].min()
+            if abs(beside - row["round"]) > max(1, _FINE_SPACING * row["round"]):
+                coarse.append((entry.name, min(beside, row["round"]), max(beside, row["round"])))
+    if coarse:
+        name, before, after = max(coarse, key=lambda gap: (gap[2] - gap[1]) / gap[2])
+        effect = "bytes to the target may be too high" if options.target else "part of the budget does not count"
+        between = f"between rounds {count(before)} and {count(after)}"
+        yield f"Evaluations are far apart, so {effect}: {name} has none {between}."
+
+
+def caveats(ranking: Ranking, options: Options) -> list[str]:
+    found = [*_stalls(ranking), *_resolution(ranking, options)]
+    if short := [entry.name for entry in ranking.entries if entry.cut_short]:
+        found.append(f"{_named(short)} ran out of rounds with bytes of the budget left. Raise rounds, or leave it out.")
+    records = [entry.series.record for entry in ranking.entries]
+    spacing = max(record.get("history_spacing") or 0 for record in records)
+    if spacing > _FINE_SPACING:
+        found.append(f"Evaluation is costly here, so recorded rounds lie up to {spacing:.0%} apart.")
+    if sample := next((record for record in records if record.get("evaluated_workers")), None):
+        workers = f"{count(sample['evaluated_workers'])} of the {count(sample['workers'])} workers"
+        found.append(f"The model is evaluated on a fixed sample of {workers}. Bytes count all of them.")
+    return found
