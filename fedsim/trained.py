@@ -30,6 +30,8 @@ _STREAM = 3
 
 def _stored(folder: Folder, label: str | None) -> tuple[Run, Any]:
     results = load(folder)
+    if label in results.leftovers:
+        results = load(folder, all_runs=True)
     if label is not None and label not in results:
         raise unknown("run", label, results)
     run = results[next(iter(results)) if label is None else label]
@@ -44,7 +46,7 @@ def _policy(folder: Folder, label: str | None) -> tuple[Run, Fleet, Policy]:
         raise InputError(f"run '{run.label}' diverged, so it has no policy")
     agent = problem.agent()
     statistics = Statistics.initial(agent.observations)
-    statistics.mean, statistics.variance = (np.load(run.folder / f"{name}.npy") for name in (MEAN, VARIANCE))
+    statistics.mean, statistics.variance = (run.array(f"{name}.npy") for name in (MEAN, VARIANCE))
     return run, problem, Policy(agent, run.x, statistics)
 
 
@@ -133,5 +135,5 @@ def trained_module(folder: Folder, label: str | None = None) -> Any:
         model = Model(problem)
     model.load(run.x)
     if model.shared_buffers:
-        model.load_statistics(np.load(run.folder / f"{BUFFERS}.npy"))
+        model.load_statistics(run.array(f"{BUFFERS}.npy"))
     return model.module.eval()

@@ -4,15 +4,16 @@ import dataclasses
 import inspect
 import sys
 import traceback
-from functools import cache
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import FrameType, ModuleType
 
+from fedsim.core import imports
 from fedsim.core.errors import InputError, ProtocolError
 
 _DECORATOR = "@dataclass(frozen=True, kw_only=True)"
 _LINKS = ("uplink", "downlink")
+_loaded: dict[Path, ModuleType] = {}
 
 
 def file_of(frame: FrameType) -> str | None:
@@ -35,8 +36,15 @@ def explain(error: BaseException) -> str | None:
     return None
 
 
-@cache
 def load_file(path: Path) -> ModuleType:
+    """A plug-in's file, which is run once. From now on, imports find the modules beside it first."""
+    if path not in _loaded or not imports.in_use(path.parent):
+        with imports.using(path.parent):
+            _loaded[path] = _loaded.get(path) or _execute(path)
+    return _loaded[path]
+
+
+def _execute(path: Path) -> ModuleType:
     if not path.is_file():
         raise InputError(f"there is no file {path}")
     # Named by its path, so that `Component.call` spells its classes as a study does.
@@ -44,7 +52,6 @@ def load_file(path: Path) -> ModuleType:
     assert spec is not None
     assert spec.loader is not None
     module = sys.modules[spec.name] = module_from_spec(spec)
-    sys.path.append(str(path.parent))
     try:
         spec.loader.exec_module(module)
     except InputError:

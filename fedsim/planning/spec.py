@@ -9,6 +9,8 @@ from fedsim.core.components import Count, NonNegative, Positive, Seed
 
 SAMPLING_KEYS = ("batch", "constraint_batch")
 """Options of a problem that a run may also give as its own, and that leave the data as it is."""
+DATA_KEYS = ("data", "test_data")
+"""Options of a problem that may name a file of data."""
 MAX_WORKERS = 1_000_000
 DEADLINE_SECONDS = 600.0
 

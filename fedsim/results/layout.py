@@ -11,12 +11,16 @@ REPORT = "report.html"
 REPORT_TABLES = tuple(
     f"tables/{name}.{kind}" for name in ("ranking", "time", "traffic", "slopes") for kind in ("csv", "tex")
 )
+INDEX = "runs.json"
+STUDY_FILES = (INDEX, SUMMARY, LEDGER, REPORT, *REPORT_TABLES)
+"""All that `fedsim run` writes outside the runs' folders."""
 LOCK = ".fedsim-lock"
 MANIFEST = ".fedsim-files"
 RUNS = "runs"
 RECORD = "run.json"
 HISTORY = "history.csv"
 MODEL = "x.npy"
+ARRAYS = (MODEL, "observation_mean.npy", "observation_variance.npy", "buffers.npy")
 CHECKPOINT = "checkpoint.msgpack"
 CHECKPOINTS = (CHECKPOINT, "checkpoint.previous.msgpack")
 NOT_FINITE = ("nan", "inf", "-inf")

@@ -76,6 +76,16 @@ def check(paths: Iterable[Path]) -> None:
         raise InputError(";\n".join(objections[:5] + more) + f". {advice}")
 
 
+def was_written(path: Path) -> bool:
+    """Whether fedsim ever wrote a file of this name, whatever is there now."""
+    return bool(_listed(path))
+
+
+def was_changed(path: Path) -> bool:
+    digests = _listed(path)
+    return bool(digests) and path.is_file() and _digest(path) not in digests
+
+
 def adopt(path: Path) -> None:
     """List a file that the caller has proven to be as fedsim wrote it."""
     _list(path, path)
@@ -84,12 +94,15 @@ def adopt(path: Path) -> None:
 def set_aside(path: Path) -> Path:
     """Free the name of a file that was once fedsim's, but may hold somebody's edits. Returns its new name."""
     names = (path.with_name(f"{path.name}.bak{number or ''}") for number in itertools.count())
-    return path.rename(next(name for name in names if not os.path.lexists(name)))
+    try:
+        return path.rename(next(name for name in names if not os.path.lexists(name)))
+    except OSError as error:
+        raise InputError(f"cannot rename {path}: {error.strerror}") from None
 
 
 def _unproven(path: Path) -> bool:
     """For a file that passed `check`: whether only its signature speaks for it. Nobody edits a checkpoint."""
-    return path.exists() and path.name not in layout.CHECKPOINTS and not _listed(path)
+    return path.exists() and path.name not in layout.CHECKPOINTS and not was_written(path)
 
 
 @contextmanager

@@ -7,11 +7,12 @@ from fedsim.results import layout
 
 _JSON = rb'\{\n? ?"format": \d'
 _SIGNATURES = {
-    "runs/*/checkpoint*.msgpack": rb"\0{7}.\x82\xa6format|\0*\Z",
-    "runs/*/run.json": _JSON,
+    **dict.fromkeys(layout.CHECKPOINTS, rb"\0{7}.\x82\xa6format|\0*\Z"),
+    "runs/*/run.json": _JSON + rb',\s*"label"',
     "runs/*/history.csv": rb"round,objective,constraint,objective_last,",
-    "runs/*/*.npy": rb"\x93NUMPY",
+    **{f"runs/*/{name}": rb"\x93NUMPY" for name in layout.ARRAYS},
     "runs/*/policy.gif": rb"GIF89a",
+    "runs.json": _JSON + rb',\s*"labels"',
     "ledger.json": _JSON,
     "tuning.json": _JSON,
     "summary.csv": rb"label,method,status,seed,.*round,objective,constraint,objective_last,",

@@ -1,7 +1,6 @@
 """Writing a result folder. Only rank 0 does."""
 
 import csv
-import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,13 +19,18 @@ def write_json(path: Path, value: Mapping[str, Any]) -> None:
     owned.write_text(path, text)
 
 
-def write_table(path: Path, rows: list[dict[str, Any]]) -> None:
+def table_text(rows: list[dict[str, Any]]) -> str:
     """Numbers in full precision; None as an empty cell."""
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list({column: None for row in rows for column in row}), lineterminator="\n")
+    lines: list[str] = []
+    # The writer quotes only the line breaks that its own line ending has, so it gets both, and loses one below.
+    writer = csv.DictWriter(SimpleNamespace(write=lines.append), list({key: None for row in rows for key in row}))
     writer.writeheader()
     writer.writerows({key: to_cell(value) for key, value in row.items()} for row in rows)
-    owned.write_text(path, text.getvalue())
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
+
+
+def write_table(path: Path, rows: list[dict[str, Any]]) -> None:
+    owned.write_text(path, table_text(rows))
 
 
 def write_run(
@@ -44,8 +48,11 @@ def write_run(
     write_json(folder / layout.RECORD, {**record, "last": last})
 
 
-def write_summary(root: Path, records: list[dict[str, Any]]) -> None:
+def summary_rows(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
     names = ("label", "method", "status", "seed")
     leading = dict.fromkeys([*names, *(key for record in records for key in record["grid"])])
-    rows = [leading | {key: record[key] for key in names} | record["grid"] | record["last"] for record in records]
-    write_table(root / layout.SUMMARY, rows)
+    return [leading | {key: record[key] for key in names} | record["grid"] | record["last"] for record in records]
+
+
+def write_summary(root: Path, records: list[dict[str, Any]]) -> None:
+    write_table(root / layout.SUMMARY, summary_rows(records))

@@ -1,7 +1,8 @@
 """Carrying out a study's runs on rank 0: keep the finished, resume the unfinished, refuse the different."""
 
-import shutil
 import time
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,12 +11,14 @@ from fedsim.launch.events import Listener
 from fedsim.planning.plan import Plan
 from fedsim.planning.prepare import check_names, data_key
 from fedsim.planning.spec import RunSpec
-from fedsim.results import layout, writing
-from fedsim.results.records import Record, read_record, read_records
+from fedsim.results import layout, owned, writing
+from fedsim.results.records import Record, leftovers, read_record, read_records
+from fedsim.results.run_folder import RunFolder
+from fedsim.results.text import left_out
 from fedsim.runtime.job.leader import Session
 from fedsim.runtime.run.assignment import Assignment, Outcome
 from fedsim.runtime.run.checkpoints import CheckpointFile
-from fedsim.study import records
+from fedsim.study import budgets, identity, records
 from fedsim.study.request import Request
 from fedsim.study.runs import expand_runs
 
@@ -23,56 +26,85 @@ _SUMMARY_SHARE = 0.02
 """While runs go on, summary.csv is kept as fresh as this share of the time allows."""
 
 
+def _goes_on(spec: RunSpec, stored: Record) -> bool:
+    """Whether a stored run was interrupted, or used up fewer rounds than it may now have."""
+    done: int = stored["last"]["round"]
+    if stored["status"] == "interrupted":
+        return True
+    if stored["status"] == "reached" or done != stored.get("rounds"):
+        return False
+    return bool(stored["cut_short"]) if spec.until_budget else done < spec.rounds
+
+
 class _Folder:
+    """A study's result folder."""
+
     def __init__(self, out: Path, labels: list[str], listener: Listener) -> None:
         self.out = out
         self.positions = {label: position for position, label in enumerate(labels)}
         self.listener = listener
         self._next_summary = 0.0
 
-    def _refusal(self, label: str, different: list[str]) -> InputError:
+    def notify(self, text: str) -> None:
+        self.listener({"event": "notice", "text": text})
+
+    def _refusal(self, label: str, objection: str) -> InputError:
         return InputError(
-            f"{self.out} holds a run '{label}' that differs in {', '.join(different)}. "
+            f"{self.out} holds a run '{label}' that {objection}. "
             "Use another --out or label, or --overwrite to replace it."
         )
 
-    def assignment(self, plan: Plan, stored: Record | None) -> Assignment | None:
-        """What is left to do of a run, if anything."""
-        spec, folder = plan.spec, layout.run_folder(self.out, plan.spec.label)
-        checkpoints, done = CheckpointFile(folder / layout.CHECKPOINT), None
-        if stored:
-            done = stored["last"]["round"]
-            if different := records.differences(plan, stored) or (["rounds"] if done > spec.rounds else []):
-                raise self._refusal(spec.label, different)
-            whole = (folder / layout.HISTORY).exists() and (folder / layout.MODEL).exists()
-            extended = stored["status"] != "reached" and done == stored["rounds"] < spec.rounds
-            if whole and stored["status"] != "interrupted" and not extended:
-                return None
-            if checkpoints.choose(lambda text: self.listener({"event": "notice", "text": text})) > spec.rounds:
-                raise self._refusal(spec.label, ["rounds"])
-        return Assignment(plan, checkpoints, partial(self._progress, spec), store=self._store, stored_round=done)
+    def assignment(self, plan: Plan, stored: Record | None, shared_names: set[str]) -> Assignment | None:
+        """What is left to do of a run, if anything. This touches no file."""
+        spec, folder = plan.spec, RunFolder(self.out, plan.spec.label)
+        checkpoints = CheckpointFile(folder.path / layout.CHECKPOINT)
+        if stored is None:
+            folder.check(clearing=True)
+            return Assignment(plan, checkpoints, store=self._store)
+        if objection := identity.objection(plan, stored, shared_names):
+            raise self._refusal(spec.label, objection)
+        broken = folder.broken(stored["last"]["round"])
+        if not (broken or _goes_on(spec, stored)):
+            for path in filter(owned.was_changed, folder.results):
+                self.notify(f"{path} was changed since fedsim wrote it. Remove it to have it made anew.")
+            return None
+        folder.check(clearing=False)
+        if checkpoints.choose(self.notify) > spec.rounds and not spec.until_budget:
+            raise self._refusal(spec.label, "differs in rounds")
+        for path in broken:
+            self.notify(f"{path} is {'cut short' if path.exists() else 'missing'}, so it is made anew.")
+        return Assignment(plan, checkpoints, store=self._store, stored_round=stored["last"]["round"])
 
-    def clear(self, label: str) -> None:
-        """The record goes first: without it, whatever a kill leaves of the rest is never used."""
-        if (folder := layout.run_folder(self.out, label)).exists():
-            (folder / layout.RECORD).unlink(missing_ok=True)
-            shutil.rmtree(folder)
+    def begin(self, pending: list[Assignment]) -> None:
+        """Make the folder this study's."""
+        for assignment in pending:
+            folder = RunFolder(self.out, assignment.plan.spec.label)
+            if assignment.stored_round is None:
+                folder.clear()
+            else:
+                folder.make_way()
+        writing.write_json(self.out / layout.INDEX, {"labels": list(self.positions)})
+        self.write_summary()
+        if others := leftovers(self.out, list(self.positions)):
+            self.notify(left_out(others))
 
-    def _progress(self, spec: RunSpec, round: int) -> None:
-        self.listener({"event": "progress", "label": spec.label, "round": round, "rounds": spec.rounds})
+    def progress(self, spec: RunSpec, round: int) -> None:
+        self.listener(budgets.progress(spec.label, spec, round))
 
     def _store(self, outcome: Outcome) -> None:
         record = records.record(outcome, self.positions[outcome.plan.spec.label])
         writing.write_run(self.out, record, outcome.history, outcome.x, outcome.artifacts)
         if time.monotonic() >= self._next_summary:
-            self.write_summary()
+            # Somebody who saves summary.csv from a spreadsheet must not end the job. The last write tells them.
+            with suppress(InputError):
+                self.write_summary()
 
     def write_summary(self) -> None:
         start = time.monotonic()
         if stored := read_records(self.out):
             writing.write_summary(self.out, stored)
         else:
-            (self.out / layout.SUMMARY).unlink(missing_ok=True)
+            owned.remove([self.out / layout.SUMMARY])
         self._next_summary = start + (time.monotonic() - start) / _SUMMARY_SHARE
 
 
@@ -90,14 +122,19 @@ def _plans(session: Session, specs: list[RunSpec]) -> list[Plan]:
 
 
 def run_all(session: Session, specs: list[RunSpec], out: Path, overwrite: bool, listener: Listener) -> None:
+    owned.check(out / name for name in layout.STUDY_FILES)
     folder = _Folder(out, [spec.label for spec in specs], listener)
     plans = _plans(session, specs)
-    left = (folder.assignment(plan, None if overwrite else read_record(out, plan.spec.label)) for plan in plans)
-    pending = [assignment for assignment in left if assignment]
-    for assignment in pending:
-        if assignment.stored_round is None:
-            folder.clear(assignment.plan.spec.label)
-    folder.write_summary()
+    shared_names = identity.namesakes(plans)
+    left = [
+        folder.assignment(plan, None if overwrite else read_record(out, plan.spec.label), shared_names)
+        for plan in plans
+    ]
+    pending = []
+    for assignment in filter(None, left):
+        plan = budgets.fit_to_budget(session, assignment.plan)
+        pending.append(replace(assignment, plan=plan, progress=partial(folder.progress, plan.spec)))
+    folder.begin(pending)
     listener({"event": "planned", "runs": len(pending), "kept": len(plans) - len(pending)})
     for outcome in session.run_many(pending):
         done = outcome.history[-1]["round"]

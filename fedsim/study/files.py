@@ -12,6 +12,9 @@ from fedsim.core.errors import InputError, unknown
 from fedsim.core.notation import calls_as_text, parse
 
 BUNDLED = Path(__file__).with_name("bundled")
+DATA_KEYS = ("problem.data", "problem.test_data")
+_MOST_LEVELS = 50
+_TOO_DEEP = f"the study nests lists or tables more than {_MOST_LEVELS} deep"
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -23,6 +26,8 @@ class Study:
     table: dict[str, Any]
     overrides: dict[str, Any]
     """By dotted key. They beat the table, a run's own keys included."""
+    prompt_folder: str = ""
+    """What the overrides' paths are relative to."""
 
 
 def bundled_studies() -> dict[str, Path]:
@@ -31,19 +36,12 @@ def bundled_studies() -> dict[str, Path]:
 
 def _typed(text: str) -> Any:
     """A TOML value; or else a number or list as a shell leaves it, such as .5 or [gd, diana]; or else text."""
-    with suppress(tomllib.TOMLDecodeError):
+    with suppress(tomllib.TOMLDecodeError, RecursionError):
         return tomllib.loads(f"value = {text}")["value"]
     with suppress(InputError):
         if isinstance(value := parse(text), float | list):
             return calls_as_text(value)
     return text
-
-
-def _anchored(value: Any) -> Any:
-    """A path typed at the prompt means what the shell would take it to mean."""
-    if isinstance(value, list):
-        return [_anchored(item) for item in value]
-    return str(Path(value).absolute()) if isinstance(value, str) and os.path.isfile(value) else value  # noqa: PTH113
 
 
 def _override(flag: str) -> tuple[str, Any]:
@@ -53,15 +51,17 @@ def _override(flag: str) -> tuple[str, Any]:
     value = _typed(text)
     if key == "label" and not isinstance(value, str):
         return key, text
-    return key, _anchored(value) if key.endswith("data") else value
+    return key, _plain(value)
 
 
-def _plain(value: Any) -> Any:
-    """A study built in Python, with the types that TOML has."""
+def _plain(value: Any, level: int = 0) -> Any:
+    """A study's values, with the types that TOML has."""
+    if level > _MOST_LEVELS:
+        raise InputError(_TOO_DEEP)
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items() if item is not None}
+        return {key: _plain(item, level + 1) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
+        return [_plain(item, level + 1) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value
@@ -70,7 +70,7 @@ def _plain(value: Any) -> Any:
 def read_study(source: Source, flags: Iterable[str] = ()) -> Study:
     overrides = dict(map(_override, flags))
     if isinstance(source, Mapping):
-        return Study("study", str(Path.cwd()), _plain(source), overrides)
+        return Study("study", str(Path.cwd()), _plain(source), overrides, str(Path.cwd()))
     path = Path(source)
     folder = path.absolute().parent
     if not os.path.isfile(path):  # noqa: PTH113
@@ -80,6 +80,9 @@ def read_study(source: Source, flags: Iterable[str] = ()) -> Study:
             raise unknown("study", str(source), bundled_studies())
         path = bundled_studies()[str(source)]
     try:
-        return Study(path.stem, str(folder), tomllib.loads(path.read_text("utf-8-sig")), overrides)
+        table = _plain(tomllib.loads(path.read_text("utf-8-sig")))
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise InputError(f"cannot read {path} as TOML: {error}") from None
+    return Study(path.stem, str(folder), table, overrides, str(Path.cwd()))

@@ -41,11 +41,24 @@ def _with(value: Any, path: Path, choice: Any) -> Any:
     return replace(value, options={**value.options, path[0]: _with(value.options[path[0]], path[1:], choice)})
 
 
-def choose(settings: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
-    """`settings` with one value set, by a dotted key that may reach into a call, as "uplink.k" does."""
+def _split(settings: dict[str, Any], key: str) -> tuple[str, Path]:
+    """A dotted key may reach into a call, as "uplink.k" does."""
     top = next((top for top in settings if key.startswith(f"{top}.")), key)
-    path = tuple(key[len(top) :].split(".")[1:])
+    return top, tuple(key[len(top) :].split(".")[1:])
+
+
+def choose(settings: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """`settings` with one value set, by a dotted key."""
+    top, path = _split(settings, key)
     return {**settings, top: calls_as_text(_with(as_call(settings[top]), path, value) if path else value)}
+
+
+def value_at(settings: dict[str, Any], key: str) -> Any:
+    top, path = _split(settings, key)
+    value = settings[top]
+    for option in path:
+        value = as_call(value).options[option]
+    return value
 
 
 def expand(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedsim.core import packing
@@ -12,7 +13,8 @@ from fedsim.core.errors import InputError, located, unknown
 from fedsim.methods.base import Method
 from fedsim.planning.spec import SAMPLING_KEYS, RunSpec
 from fedsim.problems.base import Problem
-from fedsim.study.files import Study
+from fedsim.results.text import shareable
+from fedsim.study.files import DATA_KEYS, Study
 from fedsim.study.grids import MAX_RUNS, expand
 
 _RUN_KEYS = option_fields(RunSpec).keys() - {"options", "grid", "until_budget", "budget_rounds"}
@@ -74,7 +76,7 @@ def _sendable(key: str, value: Any) -> Any:
         packing.pack(value)
     except (TypeError, ValueError):
         raise InputError(f"{key}: {value!a} is not allowed. Give text, a boolean or a 64-bit number.") from None
-    return os.path.expanduser(value) if key.endswith("data") and isinstance(value, str) else value  # noqa: PTH111
+    return os.path.expanduser(value) if key in DATA_KEYS and isinstance(value, str) else value  # noqa: PTH111
 
 
 def _spec(settings: dict[str, Any], grid: dict[str, Any]) -> RunSpec:
@@ -99,11 +101,19 @@ def _spec(settings: dict[str, Any], grid: dict[str, Any]) -> RunSpec:
             raise unknown("key", key, [*_RUN_KEYS, *own_keys, *SAMPLING_KEYS, "run"])
     if values["problem"].get("seed") == "seed":
         values["problem"]["seed"] = values.get("seed", RunSpec.seed)
+    values["until_budget"] = "bytes" in values["stop"] and "rounds" not in values
     name = checked("label", settings.get("label", settings["method"].rpartition(":")[2]), str)
     if not name.strip():
         raise InputError("label is empty")
     choices = (f"{key}={value}" for key, value in grid.items() if key != "method" or "label" in settings)
     return RunSpec(**checked_options(RunSpec, {**values, "label": ",".join([name, *choices]), "grid": grid}))
+
+
+def _typed_paths(study: Study, settings: dict[str, Any]) -> dict[str, str]:
+    """A path typed at the prompt means what the shell would take it to mean. Labels show it as it was typed."""
+    typed = [key for key in DATA_KEYS if key in study.overrides and isinstance(settings[key], str)]
+    paths = {key: Path(study.prompt_folder, settings[key]) for key in typed}
+    return {key: str(path) for key, path in paths.items() if os.path.isfile(path)}  # noqa: PTH113
 
 
 def _grid_points(study: Study) -> Iterator[tuple[int, dict[str, Any], dict[str, Any], set[str]]]:
@@ -116,7 +126,8 @@ def _grid_points(study: Study) -> Iterator[tuple[int, dict[str, Any], dict[str, 
         raise InputError("each run is a table under [[run]], with double brackets")
     for number, run in enumerate(runs, 1):
         for settings, grid in expand(_layered(top, run, study.overrides)):
-            yield number, settings, grid, settings.keys() - run.keys()
+            shown = {key: shareable(choice) for key, choice in grid.items()}
+            yield number, settings | _typed_paths(study, settings), shown, settings.keys() - run.keys()
 
 
 def expand_points(study: Study) -> list[Point]:

@@ -91,7 +91,6 @@ def test_hosts_agree_on_the_study_whether_or_not_they_see_its_data(tmp_path, mon
     without = read_study({}, ['problem.data=["my.csv"]'])
     Path("my.csv").touch()
     seeing = read_study({}, ['problem.data=["my.csv"]'])
-    assert seeing != without
     assert fingerprints(Request(seeing, "out")) == fingerprints(Request(without, "out"))
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from fedsim.core.components import checked_options
 from fedsim.core.errors import InputError
+from fedsim.launch.signals import Interruption
 from fedsim.planning.prepare import Preparer
 from fedsim.study.files import read_study
 from fedsim.study.runs import expand_runs
@@ -13,7 +14,8 @@ from fedsim.study.tuning.entries import find_entries
 from fedsim.study.tuning.goals import Score, Tier, goal_of, judge_of
 from fedsim.study.tuning.options import Options
 from fedsim.study.tuning.search import Search, beyond
-from fedsim.study.tuning.trials import Trial
+from fedsim.study.tuning.shortlist import Shortlist
+from fedsim.study.tuning.trials import KeepingPreparer, Trial
 from tests.support import BREAST_CANCER
 
 
@@ -128,3 +130,24 @@ def test_a_cost_needs_a_target():
     assert goal_of(plan, Options()) == "gap"
     with pytest.raises(InputError, match="needs a target"):
         goal_of(plan, Options(minimise="bytes"))
+
+
+def test_confirmation_is_as_strict_as_the_search():
+    costs = {1.0: [100, 110, 95, 105, 330], 0.8: [None, 130, 120, 125, 135]}
+
+    def known(settings, seed):
+        cost = costs[settings["step"]][seed]
+        return cost and Trial("", settings, seed, "reached", Score(Tier.MET, cost), {})
+
+    trials, picks = SimpleNamespace(goal="rounds", known=known, entry=SimpleNamespace(seeds=[0])), [{"step": 1.0}]
+    assert Shortlist(trials, [*picks, {"step": 0.8}], [1, 2, 3, 4]).choice() == {"step": 0.8}
+    for seeds in ([1, 2, 3, 4], [4]):
+        assert Shortlist(trials, picks, seeds).verdict().startswith("No winner: the closest cost over twice")
+    assert Shortlist(trials, picks, [1, 2, 3]).verdict().startswith("Median rounds")
+
+
+def test_trials_share_their_data_and_its_optimum_even_if_it_is_large(plan):
+    preparer = KeepingPreparer(Interruption())
+    first = preparer.plan(plan.spec).optimum
+    preparer.free()
+    assert preparer.plan(plan.spec).optimum is first

@@ -6,7 +6,8 @@ from typing import Any
 import tomli_w
 
 from fedsim.core.notation import Call, parse, spell
-from fedsim.study.grids import choose
+from fedsim.results.text import shareable
+from fedsim.study.grids import choose, value_at
 from fedsim.study.tuning.entries import Entry, Settings
 
 TUNED = "tuned.toml"
@@ -39,9 +40,12 @@ def _anchored(key: str, value: Any) -> Any:
 def run_table(entry: Entry, settings: Settings, seeds: list[int]) -> dict[str, Any]:
     """A `[[run]]` table."""
     flat = {"label": entry.name, **{key: _anchored(key, value) for key, value in settings.items()}}
-    # As lists of one, the job's keys reach the labels and the summary.
-    for key, value in entry.job.items():
-        flat = choose(flat, key, [flat.get(key, value)])
+    # As lists of one, the job's keys reach the labels and the summary. A path does so only as it was typed.
+    for key, typed in entry.job.items():
+        if key in flat and key.startswith("problem.") and shareable(flat[key]) != typed:
+            flat["label"] += f",{key}={typed}"
+        else:
+            flat = choose(flat, key, [value_at(flat, key)])
     table: dict[str, Any] = {}
     for key, value in {**flat, "seed": seeds}.items():
         outer, dot, inner = key.partition(".")

@@ -13,6 +13,8 @@ from fedsim.study.tuning.options import Options
 Row = Mapping[str, Any]
 
 COSTS = ("bytes", "rounds", "time")
+LUCK = 2.0
+"""The most by which one seed's cost is taken to differ from another's, as a factor."""
 _SLACK = 1.2
 """A trial may cost this many times its rival, since it may do better on the other seeds."""
 _HOPELESS = 3.0
@@ -123,7 +125,7 @@ class Race(Judge):
         return max(self.progress(row) for row in self.rows if row["round"] <= by_round)
 
     def hopeless(self, row: Row) -> bool:
-        round, limit = row["round"], self.spec.rounds
+        round, limit = row["round"], self.spec.expected_rounds
         share = self.cost(row) / max(self.rival.value, _TINY) if self.rival else 0.0
         if share > _SLACK:
             return True
@@ -155,7 +157,8 @@ class Budget(Judge):
     _largest_round = 0
 
     def _used(self, round: int, total_bytes: int) -> float:
-        return max(round / self.spec.rounds, total_bytes / (self.spec.stop.bytes or math.inf))
+        rounds = math.inf if self.spec.until_budget else self.spec.rounds
+        return max(round / rounds, total_bytes / (self.spec.stop.bytes or math.inf))
 
     def _used_by(self, row: Row) -> float:
         return self._used(row["round"], row["uplink_bytes"] + row["downlink_bytes"])

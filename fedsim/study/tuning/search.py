@@ -1,6 +1,5 @@
 """The search of one entry: candidates nearest to the leader first, and for each a search along its step."""
 
-import math
 import statistics
 from bisect import bisect_left
 from collections import Counter
@@ -10,22 +9,12 @@ from functools import cache
 
 from fedsim.core.errors import InputError
 from fedsim.study.tuning.entries import Candidate, Settings
-from fedsim.study.tuning.goals import COSTS, Score, Tier
+from fedsim.study.tuning.goals import COSTS, LUCK, Score, Tier
+from fedsim.study.tuning.steps import Line, Scores, best_step, rounded
 from fedsim.study.tuning.trials import Trial, Trials, with_step
 
-_STRIDES = (4,) * 15
-"""The factors by which a step moves outwards while it improves: nine decades. From a good guess it begins with 2."""
-_PROBES = 2
-"""Smaller steps to try before giving up: steps that are all too large can oscillate, and look like a best one."""
-_RESOLUTION = 1.2
-_LUCK = 2.0
-"""The most by which one seed's cost is taken to differ from another's, as a factor."""
 _WIDENINGS = 4
 _RETREATS = (0.8, 0.5, 0.25)
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.3g}")
 
 
 def beyond(edge: float, inner: float) -> Iterator[float]:
@@ -36,9 +25,9 @@ def beyond(edge: float, inner: float) -> Iterator[float]:
     if isinstance(edge, int) and isinstance(inner, int):
         yield round(value) if round(value) != edge else edge + (1 if edge > inner else -1)
         return
-    yield _rounded(value)
+    yield rounded(value)
     if inner < edge < 1 <= value:
-        yield _rounded((1 + edge) / 2)
+        yield rounded((1 + edge) / 2)
 
 
 class Search:
@@ -74,7 +63,7 @@ class Search:
                 # A default may hang on whether the step is "auto", as Safe-EF's optimiser does.
                 plain = self.trials.plan(with_step(settings, number)).settings
                 held = {key: value for key, value in ruled.items() if repr(value) != repr(plain[key])}
-                settings = {**settings, **held, "step": number if step == number else _rounded(number)}
+                settings = {**settings, **held, "step": number if step == number else rounded(number)}
             starts.append(settings)
         return starts
 
@@ -148,7 +137,7 @@ class Search:
     def _try(self, settings: Settings, line: Iterable[Trial] = ()) -> Trial:
         """On the first seed. `line` holds the candidate's other trials, which may have been lucky."""
         scores = [trial.score for trial in line if trial.met] if self.trials.goal in COSTS else []
-        budgets = [score._replace(value=_LUCK * score.value) for score in scores] + ([self.rival] if self.rival else [])
+        budgets = [score._replace(value=LUCK * score.value) for score in scores] + ([self.rival] if self.rival else [])
         self.done.append(self.trials.run("search", settings, self.entry.seeds[0], min(budgets, default=None)))
         return self.done[-1]
 
@@ -158,7 +147,7 @@ class Search:
     def _prove(self, trial: Trial) -> Trial:
         """The trial with its mean score over the study's seeds, or with that of the seed on which it failed."""
         scores = [trial.score]
-        budget = trial.score._replace(value=_LUCK * trial.score.value) if self.trials.goal in COSTS else None
+        budget = trial.score._replace(value=LUCK * trial.score.value) if self.trials.goal in COSTS else None
         for seed in self.entry.seeds[1:]:
             self.done.append(self.trials.run("repeat", trial.settings, seed, budget))
             scores.append(self.done[-1].score)
@@ -176,53 +165,41 @@ class Search:
         if not all(map(self._has_step, starts)):
             trials = (self._prove(trial) if self._challenges(trial) else trial for trial in map(self._try, starts))
             self.best[candidate] = min(trials, key=lambda trial: trial.score)
-            return
+        elif guess := self._neighbours_step(candidate):
+            self.best[candidate] = self._along(Line(True, 1), [with_step(starts[0], guess)])
+        else:
+            self.best[candidate] = self._along(Line(False, len(starts)), starts)
+
+    def _neighbours_step(self, candidate: Candidate) -> float | None:
+        """The best step of the nearest candidate that has the same method and got anywhere."""
         guides = [
             other
             for other, trial in self.best.items()
             if trial.score.tier <= Tier.SHORT and trial.settings["method"] == candidate.settings["method"]
         ]
-        if guides:
-            starts = [with_step(starts[0], self.best[self._nearest_first(candidate, guides)[0][1]].settings["step"])]
-        # The largest first: it diverges or sets a budget, and either is quick.
-        line: dict[float, Trial] = {}
-        for start in sorted(starts, key=lambda start: -start["step"]):
-            line[start["step"]] = self._try(start, line.values())
-        strides = [2, 2, *_STRIDES] if guides or len(starts) > 1 else list(_STRIDES)
-        refused: set[float] = set()
-        probes = 0 if guides else _PROBES
-        while True:
-            # Of steps that all diverge, the smallest is the best.
-            best = min(line, key=lambda step: (line[step].score, step))
-            step = self._next_step(best, line[best], sorted({*line, *refused}), strides)
-            if step is None and probes and not line[best].met:
-                step, probes = _rounded(min({*line, *refused}) / 4), probes - 1
-            if step is not None:
-                settings = with_step(line[best].settings, step)
-                if self._accepts(settings):
-                    line[step] = self._try(settings, line.values())
-                else:
-                    refused.add(step)
-            elif self._challenges(line[best]):
-                line[best] = self._prove(line[best])
-            else:
-                break
-        self.best[candidate] = line[best]
-        if not strides and best in (min(line), max(line)) and line[best].score == self.rival:
-            self.notes.append("the step was still improving at the end of its range")
+        return self.best[self._nearest_first(candidate, guides)[0][1]].settings["step"] if guides else None
 
-    def _next_step(self, best: float, trial: Trial, tried: list[float], strides: list[int]) -> float | None:
-        """Outwards until the best step has a worse one on each side, then between them while that may pay."""
-        place = tried.index(best)
-        if strides and place == len(tried) - 1 and trial.score.tier != Tier.DIVERGED:
-            return _rounded(best * strides.pop(0))
-        if strides and place == 0:
-            return _rounded(best / strides.pop(0))
-        neighbours = tried[place + 1 : place + 2] + tried[max(place - 1, 0) : place]
-        for other in sorted(neighbours, key=lambda other: -round(abs(math.log(other / best)), 1)):
-            if (ratio := max(other / best, best / other)) > _RESOLUTION and self._may_pay(trial.score, ratio):
-                return _rounded(math.sqrt(other * best))
-        return None
+    def _along(self, line: Line, starts: list[Settings]) -> Trial:
+        """The best trial along the step. One that fails on another seed loses its place, and the search goes on."""
+        trials: dict[float, Trial] = {}
+        refused: Scores = {}
+        # The largest first: it diverges or sets a budget, and either is quick.
+        for start in sorted(starts, key=lambda start: -start["step"]):
+            trials[start["step"]] = self._try(start, trials.values())
+        while True:
+            scores = refused | {step: trial.score for step, trial in trials.items()}
+            best = best_step(scores)
+            if (step := line.propose(scores, self._may_pay)) is None:
+                if not self._challenges(trials[best]):
+                    break
+                trials[best] = self._prove(trials[best])
+            elif self._accepts(settings := with_step(trials[best].settings, step)):
+                trials[step] = self._try(settings, trials.values())
+            else:
+                refused[step] = None
+        if not line.strides and best in (min(trials), max(trials)) and trials[best].score == self.rival:
+            self.notes.append("the step was still improving at the end of its range")
+        return trials[best]
 
     def _may_pay(self, score: Score, ratio: float) -> bool:
         if self.trials.goal not in COSTS:
@@ -237,5 +214,5 @@ class Search:
         if not ranked[0].met:
             return [self.best[self._leader()].settings]
         first, *others = (trial.settings for trial in ranked[:2])
-        retreats = [with_step(first, _rounded(first["step"] * by)) for by in _RETREATS if self._has_step(first)]
+        retreats = [with_step(first, rounded(first["step"] * by)) for by in _RETREATS if self._has_step(first)]
         return [first, *retreats[:1], *others, *retreats[1:]]

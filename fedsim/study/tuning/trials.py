@@ -1,33 +1,28 @@
 """Running trials, and remembering them so that a search resumes."""
 
 import hashlib
-import time
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any
 
 from fedsim.core.errors import InputError, located
 from fedsim.launch.events import Listener
-from fedsim.launch.signals import Interrupted
+from fedsim.launch.signals import Interrupted, Interruption
 from fedsim.planning.plan import Plan
 from fedsim.planning.prepare import Preparer, data_key
 from fedsim.planning.spec import RunSpec
-from fedsim.results import writing
-from fedsim.results.records import read_json
+from fedsim.problems.base import Instance
 from fedsim.runtime.job.leader import Session
+from fedsim.study import budgets
 from fedsim.study.files import Study
 from fedsim.study.runs import expand_runs
 from fedsim.study.tuning.entries import Entry, Settings, as_key
 from fedsim.study.tuning.goals import COSTS, Row, Score, Tier, goal_of, judge_of
+from fedsim.study.tuning.journal import Journal
 from fedsim.study.tuning.options import Options
 
-JOURNAL = "tuning.json"
-TABLE = "trials.csv"
 _COLUMNS = ("round", "uplink_bytes", "downlink_bytes", "objective", "constraint", "gap", "distance", "grad_norm")
-_SAVE_SECONDS = 30
 _DATA_SETS_KEPT = 4
+_BY_BUDGET = "a default of 1,000 rounds cut byte budgets short"
 
 
 @dataclass(frozen=True)
@@ -44,36 +39,23 @@ class Trial:
         return self.score.tier == Tier.MET
 
 
-class Journal:
-    """Every entry's trials. The search is deterministic, so it replays these before it runs any more."""
+class KeepingPreparer(Preparer):
+    """Trials go back and forth between seeds, each of which may have its own partition, constants and optimum."""
 
-    def __init__(self, out: Path) -> None:
-        self.out = out
-        self.pages: dict[str, dict[str, Any]] = {}
-        if (out / JOURNAL).exists():
-            self.pages = read_json(out / JOURNAL)["entries"]
-        self._saved = time.monotonic()
+    def __init__(self, interruption: Interruption) -> None:
+        super().__init__(interruption)
+        self._kept: dict[str, Instance] = {}
 
-    def save(self) -> None:
-        writing.write_json(self.out / JOURNAL, {"entries": self.pages})
-        rows = [
-            {
-                "label": label,
-                **{key: trial[key] for key in ("stage", "seed", "status")},
-                "minimising": page["goal"],
-                "score": trial["score"][1] if trial["score"][0] == Tier.MET else None,
-                **trial["last"],
-                **{key: trial["settings"].get(key) for key in ("method", "step", *page["varied"])},
-            }
-            for label, page in self.pages.items()
-            for trial in page["trials"]
-        ]
-        writing.write_table(self.out / TABLE, rows)
-        self._saved = time.monotonic()
+    def instance(self, spec: RunSpec) -> Instance:
+        key = data_key(spec)
+        instance = self._kept.pop(key, None) or Preparer().instance(spec)
+        self._kept = dict([*self._kept.items(), (key, instance)][-_DATA_SETS_KEPT:])
+        self.key = key
+        return instance
 
-    def save_now_and_then(self) -> None:
-        if time.monotonic() > self._saved + _SAVE_SECONDS:
-            self.save()
+    def free(self) -> None:
+        """Of large data it keeps only what the next trial is likely to need."""
+        self._kept = {key: instance for key, instance in self._kept.items() if key == self.key}
 
 
 @dataclass(frozen=True)
@@ -86,14 +68,18 @@ class Lab:
     journal: Journal
     listener: Listener
 
-    @cached_property
-    def _preparers(self) -> Callable[[str], Preparer]:
-        return lru_cache(_DATA_SETS_KEPT)(lambda _: Preparer(self.session.interruption))
 
-    def plan(self, spec: RunSpec) -> Plan:
-        # Trials go back and forth between seeds, each of which may have its own partition and constants.
-        self.session.preparer = self._preparers(data_key(spec))
-        return self.session.preparer.plan(spec)
+def _corrected_rules(plan: Plan) -> list[str | None]:
+    return [getattr(plan, "revision", None), _BY_BUDGET if plan.spec.until_budget else None]
+
+
+def _objection(stored: dict[str, Any], fresh: dict[str, Any]) -> str | None:
+    """Why a stored search cannot go on."""
+    if stored["fingerprint"] != fresh["fingerprint"]:
+        return "with other settings, data or goal"
+    if rules := set(fresh["revisions"]) - set(stored.get("revisions", ())):
+        return f"by a rule that has since been corrected ({'; '.join(sorted(rules))}), so its numbers would change"
+    return None
 
 
 class Trials:
@@ -104,24 +90,33 @@ class Trials:
         self.entry = entry
         shapes = {as_key(candidate.shape): candidate for candidate in entry.candidates}
         plans = [self.plan(with_step(one.settings, one.steps[0])) for one in shapes.values()]
-        options, plan = lab.options, plans[0]
+        self.first_plan = plans[0]
         with located(f"run '{entry.label}'"):
-            self.goal = goal_of(plan, options)
-        asked = [[(candidate.settings, candidate.steps) for candidate in entry.candidates], entry.seeds, plan.data_hash]
-        judged = [self.goal, str(options.link), options.downlink_weight, options.patient]
-        plugins = sorted({digest for plan in plans for digest in plan.plugins.values()})
-        fingerprint = hashlib.sha256(as_key([asked, judged, plugins]).encode()).hexdigest()
+            self.goal = goal_of(plans[0], lab.options)
+        fresh = {
+            "fingerprint": self._fingerprint(plans),
+            "revisions": sorted({rule for plan in plans for rule in _corrected_rules(plan) if rule}),
+            "goal": self.goal,
+            "varied": entry.varied,
+            "trials": [],
+            "shown": None,
+        }
         stored = lab.journal.pages.get(entry.label, {})
-        if stored and stored["fingerprint"] != fingerprint and not overwrite:
+        if stored and not overwrite and (objection := _objection(stored, fresh)):
             raise InputError(
-                f"{lab.journal.out} holds a search for '{entry.label}' with other settings, data or goal. "
+                f"{lab.journal.out} holds a search for '{entry.label}' {objection}. "
                 "Use another --out, or --overwrite to replace it."
             )
-        fresh = {"fingerprint": fingerprint, "goal": self.goal, "varied": entry.varied, "trials": []}
-        # `runs` names the folders that hold `shown`, the pick that was last put to fresh seeds.
-        self.page = stored if stored and not overwrite else {**fresh, "shown": None, "runs": stored.get("runs", [])}
+        self.page = stored if stored and not overwrite else {**fresh, "runs": stored.get("runs", [])}
         lab.journal.pages[entry.label] = self.page
         self._known = {as_key([trial["settings"], trial["seed"]]): trial for trial in self.page["trials"]}
+
+    def _fingerprint(self, plans: list[Plan]) -> str:
+        entry, options = self.entry, self.lab.options
+        asked = [[(one.settings, one.steps) for one in entry.candidates], entry.seeds, plans[0].data_hash]
+        judged = [self.goal, str(options.link), options.downlink_weight, options.patient]
+        plugins = sorted({digest for plan in plans for digest in plan.plugins.values()})
+        return hashlib.sha256(as_key([asked, judged, plugins]).encode()).hexdigest()
 
     def runnable(self, settings: Settings) -> Settings:
         """A run that is judged by its error goes on to the end of its budget."""
@@ -131,7 +126,7 @@ class Trials:
     def plan(self, settings: Settings, seed: int | None = None) -> Plan:
         table = {**settings, "label": self.entry.label, "seed": self.entry.seeds[0] if seed is None else seed}
         (spec,) = expand_runs(replace(self.lab.study, table=table, overrides={}))
-        return self.lab.plan(replace(spec, evaluate_every=spec.rounds))
+        return self.lab.session.preparer.plan(spec)
 
     def known(self, settings: Settings, seed: int) -> Trial | None:
         if (stored := self._known.get(as_key([settings, seed]))) is None:
@@ -149,12 +144,13 @@ class Trials:
     def run(self, stage: str, settings: Settings, seed: int, rival: Score | None = None) -> Trial:
         if trial := self.known(settings, seed):
             return trial
-        plan = self.plan(self.runnable(settings), seed)
+        plan = budgets.fit_to_budget(self.lab.session, self.plan(self.runnable(settings), seed))
+        plan = replace(plan, spec=replace(plan.spec, evaluate_every=plan.spec.rounds))
         judge = judge_of(self.goal, plan, self.lab.options, rival)
         label = f"{self.entry.label}, trial {len(self._known) + 1}"
 
         def progress(round: int) -> None:
-            self.lab.listener({"event": "progress", "label": label, "round": round, "rounds": plan.spec.rounds})
+            self.lab.listener(budgets.progress(label, plan.spec, round))
 
         outcome = self.lab.session.run(plan, None, progress, referee=judge)
         if outcome.status == "interrupted":
