@@ -11,6 +11,7 @@ REPORT = "report.html"
 REPORT_TABLES = tuple(
     f"tables/{name}.{kind}" for name in ("ranking", "time", "traffic", "slopes") for kind in ("csv", "tex")
 )
+JOURNAL = "tuning.json"
 INDEX = "runs.json"
 STUDY_FILES = (INDEX, SUMMARY, LEDGER, REPORT, *REPORT_TABLES)
 """All that `fedsim run` writes outside the runs' folders."""

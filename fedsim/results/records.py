@@ -117,3 +117,16 @@ def leftovers(root: Path, labels: list[str]) -> list[str]:
     """The names of the folder's runs but these."""
     own = {layout.run_folder(root, label).name.casefold() for label in labels}
     return [unquote(path.parent.name) for path in _stored(root) if path.parent.name.casefold() not in own]
+
+
+def can_resume(root: Path) -> bool:
+    """Whether the same launch again would go on from stored work, and not begin anew."""
+    if (root / layout.JOURNAL).exists():
+        return True
+    try:
+        labels, records = study_labels(root) or [], read_records(root)
+    except InputError:
+        return False
+    ended = [record for record in records if record["status"] != "interrupted"]
+    folders = (layout.run_folder(root, record["label"]) for record in records if record["status"] == "interrupted")
+    return 0 < len(ended) < len(labels) or any((folder / layout.CHECKPOINT).exists() for folder in folders)

@@ -15,7 +15,7 @@ from fedsim.api import run_to_folder
 mailbox = Path(sys.argv[1])
 for number in itertools.count():
     while not (order := mailbox / f"{number}.order").exists():
-        time.sleep(0.005)
+        time.sleep(0.02)
     if (call := json.loads(order.read_bytes())) is None:
         break
     os.chdir(call.pop("cwd"))

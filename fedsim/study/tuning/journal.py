@@ -4,12 +4,11 @@ import time
 from pathlib import Path
 from typing import Any, TypedDict
 
-from fedsim.results import damage, owned, writing
+from fedsim.results import damage, layout, owned, writing
 from fedsim.results.records import DamagedError, read_json
 from fedsim.results.text import shareable
 from fedsim.study.tuning.goals import Tier
 
-JOURNAL = "tuning.json"
 TABLE = "trials.csv"
 _SAVE_SECONDS = 30
 
@@ -41,7 +40,7 @@ class _Content(TypedDict):
 class Journal:
     def __init__(self, out: Path, labels: list[str], overwrite: bool) -> None:
         """`labels` are those of the study's entries. An earlier study's pages are kept, but not shown."""
-        self.out, self.labels, self.path = out, labels, out / JOURNAL
+        self.out, self.labels, self.path = out, labels, out / layout.JOURNAL
         self.pages: dict[str, dict[str, Any]] = {}
         self.damaged = False
         self._saved = time.monotonic()
