@@ -13,7 +13,8 @@ import numpy as np
 import fedsim
 from fedsim.launch import launcher
 from fedsim.study.files import read_study
-from fedsim.study.request import Request, submit
+from fedsim.study.request import Request
+from fedsim.study.submit import submit
 
 ROUNDS = 600
 GYMNASIUM_STEPS = 6000

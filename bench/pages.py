@@ -10,7 +10,8 @@ from fedsim.report.progress import progress_display
 from fedsim.report.writing import FIGURES, write_report
 from fedsim.results.reading import Results, load
 from fedsim.study.files import Source, read_study
-from fedsim.study.request import Request, submit
+from fedsim.study.request import Request
+from fedsim.study.submit import submit
 
 ROOT = Path(__file__).parents[1]
 

@@ -17,7 +17,8 @@ from sklearn.datasets import dump_svmlight_file
 import fedsim
 from bench import loops, peers
 from fedsim.study.files import read_study
-from fedsim.study.request import Request, submit
+from fedsim.study.request import Request
+from fedsim.study.submit import submit
 
 REPEATS = 3
 BUDGET = 0.3

@@ -14,7 +14,8 @@ import psutil
 import fedsim
 from bench.jobs import ROOT, require
 from fedsim.study.files import read_study
-from fedsim.study.request import Request, submit
+from fedsim.study.request import Request
+from fedsim.study.submit import submit
 
 PROBLEM = f"{ROOT}/bench/scale_problem.py:Targets"
 

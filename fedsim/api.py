@@ -13,7 +13,8 @@ from fedsim.launch.events import Listener
 from fedsim.launch.signals import RESUME
 from fedsim.study.files import Source, read_study
 from fedsim.study.objects import refuse_inside_a_plugin, spelt
-from fedsim.study.request import Request, refusing_together, submit
+from fedsim.study.request import Request
+from fedsim.study.submit import refusing_together, submit
 
 if TYPE_CHECKING:
     from fedsim.results.reading import Results

@@ -13,7 +13,8 @@ from sklearn.datasets import dump_svmlight_file
 
 import fedsim
 from fedsim.study.files import read_study
-from fedsim.study.request import Request, submit
+from fedsim.study.request import Request
+from fedsim.study.submit import submit
 
 ROOT = Path(__file__).parents[1]
 BREAST_CANCER = {"name": "logistic", "data": "breast_cancer", "standardize": True, "l2": 0.01}

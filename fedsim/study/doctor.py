@@ -16,7 +16,8 @@ from fedsim.core.launched import launcher_rank, launcher_size
 from fedsim.launch import launcher
 from fedsim.launch.events import Event, Listener
 from fedsim.study.files import Study
-from fedsim.study.request import Request, submit
+from fedsim.study.request import Request
+from fedsim.study.submit import submit
 
 if TYPE_CHECKING:
     from fedsim.runtime.job.leader import Session

@@ -1,25 +1,9 @@
-"""Getting a study carried out: start an MPI job for it, or join the one that started this process."""
+"""What a job is asked to do."""
 
-import json
-import math
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import dataclass, field
 from typing import Any
 
-from fedsim.core.errors import InputError, LaunchError
-from fedsim.core.launched import launcher_size
-from fedsim.launch import launcher
-from fedsim.launch.events import COMPILING, Event, Listener
-from fedsim.launch.signals import Interruption
 from fedsim.study.files import Study
-
-MAX_RANKS = 1024
-"""For a job that fedsim starts itself, on one machine."""
 
 
 @dataclass(frozen=True)
@@ -36,85 +20,14 @@ class Request:
     """Whether the user left the number of ranks to fedsim."""
 
 
-def _tables(study: Study) -> list[dict[str, Any]]:
+def tables(study: Study) -> list[dict[str, Any]]:
     runs = study.table.get("run")
     return [table for table in (study.table, *(runs if isinstance(runs, list) else ())) if isinstance(table, dict)]
 
 
 def glance(study: Study, key: str) -> list[float]:
     """The numbers from 1 up that a study gives for a key. Only a glance: rank 0 checks the study."""
-    tables = [study.overrides] if key in study.overrides else _tables(study)
-    given = (table[key] for table in tables if key in table)
+    places = [study.overrides] if key in study.overrides else tables(study)
+    given = (table[key] for table in places if key in table)
     values = (item for value in given for item in (value if isinstance(value, list) else [value]))
     return [value for value in values if isinstance(value, int | float) and value >= 1]
-
-
-def _default_ranks(study: Study) -> int:
-    """Enough for the largest run, or for several side by side."""
-    lists = [
-        value for table in (*_tables(study), study.overrides) for value in table.values() if isinstance(value, list)
-    ]
-    workers = min(MAX_RANKS, max(glance(study, "workers"), default=MAX_RANKS))
-    return launcher.default_ranks(int(workers), math.prod(max(1, len(choices)) for choices in lists))
-
-
-def _launch(request: Request, ranks: int, listener: Listener) -> int:
-    """Returns the signal that stopped the job, or 0."""
-    latest: dict[str, Event] = {}
-
-    def listen(event: Event) -> None:
-        # Every rank that compiles says so.
-        kind = "compiling" if event == COMPILING else event["event"]
-        if kind != "compiling" or kind not in latest:
-            listener(event)
-        latest[kind] = event
-
-    with TemporaryDirectory(prefix="fedsim-") as folder:
-        path = Path(folder) / "request.json"
-        path.write_text(json.dumps(asdict(request), default=str))
-        # -P keeps a user's file such as numpy.py, in the working folder, from shadowing a library.
-        launcher.launch(["-P", "-m", "fedsim.study.mpi_main", str(path)], ranks, listen, path.parent)
-    if "refused" in latest:
-        raise InputError(latest["refused"]["message"])
-    if "done" not in latest:
-        raise LaunchError(latest.get("failed", {}).get("message", "the MPI job ended without a word"))
-    return int(latest["done"]["signal"])
-
-
-@contextmanager
-def refusing_together() -> Iterator[None]:
-    """Around what a rank does before it joins a job that was started from outside, such as reading the study.
-
-    A rank with bad input still joins, so that none is left waiting and rank 0 gives the one message.
-    """
-    try:
-        yield
-    except InputError as error:
-        if launcher_size() is None:
-            raise
-        from fedsim.runtime.job.join import Introduction, take_part
-
-        take_part(lambda session: None, Introduction({}, str(error)), Interruption())
-        sys.exit(0)
-
-
-def submit(request: Request, ranks: int | None, listener: Listener) -> int | None:
-    """Returns the signal that stopped the job, or 0. In a job started from outside, ranks but 0 get None."""
-    if (size := launcher_size()) is None:
-        if ranks is None:
-            return _launch(replace(request, chooses_ranks=True), _default_ranks(request.study), listener)
-        if not 2 <= ranks <= MAX_RANKS:
-            raise InputError(f"ranks counts the server too, so it is from 2 to {MAX_RANKS}, not {ranks}")
-        return _launch(request, ranks, listener)
-    os.environ.update(launcher.ONE_THREAD)
-    with refusing_together():
-        if ranks not in (None, size):
-            raise InputError(f"the launcher started {size} ranks, so leave out --ranks {ranks}")
-    from threadpoolctl import threadpool_limits
-
-    from fedsim.study.mpi_main import carry_out, fingerprints
-
-    # A script may have loaded its BLAS before the variables above were set.
-    with threadpool_limits(1):
-        report = carry_out(request, listener, fingerprints(request))
-    return None if report is None else report.signal

@@ -5,7 +5,8 @@ from tempfile import TemporaryDirectory
 from fedsim.launch.events import Event
 from fedsim.study.files import Source, read_study
 from fedsim.study.objects import refuse_inside_a_plugin, spelt
-from fedsim.study.request import Request, submit
+from fedsim.study.request import Request
+from fedsim.study.submit import submit
 
 WORKERS = 5
 

@@ -14,7 +14,8 @@ from fedsim.core.errors import InputError, LaunchError
 from fedsim.core.files import replacing
 from fedsim.runtime.run.checkpoints import CheckpointFile
 from fedsim.study.files import read_study
-from fedsim.study.request import Request, submit
+from fedsim.study.request import Request
+from fedsim.study.submit import submit
 from tests.runtime.jobs import essence, finish, ledger, make_study, start_slowly
 from tests.support import run
 

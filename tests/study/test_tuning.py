@@ -13,7 +13,8 @@ import fedsim
 from fedsim.core.errors import InputError
 from fedsim.results.time_model import Link
 from fedsim.study.files import read_study
-from fedsim.study.request import Request, submit
+from fedsim.study.request import Request
+from fedsim.study.submit import submit
 from tests.support import run, sparse_classes, write_study
 
 L2 = 0.01

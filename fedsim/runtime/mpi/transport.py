@@ -20,8 +20,6 @@ mpi4py.rc(initialize=False, finalize=True)
 from mpi4py import MPI  # noqa: E402
 
 PURPOSES = ("uplink", "downlink", "evaluation", "control", "checkpoint", "discarded")
-EAGER_BYTES = 2048
-"""MPI libraries buffer a message up to this long, so a plain send returns at once."""
 INBOX_BYTES = 1 << 18
 """A longer message is preceded by its length, as 8 control bytes."""
 PIECE_BYTES = 1 << 30
@@ -40,13 +38,21 @@ class Kind(IntEnum):
     LENGTH = 5
     """The length of the long message that follows."""
     STALLED = 6
-    """Empty: its sender has waited long. Its serial is how many messages it has received."""
+    """Its sender has waited long, and says how many messages it has received."""
 
 
 _LENGTH = int(Kind.LENGTH)
 
-# A tag has 20 bits: serial, verdict and kind. Every MPI in use allows at least 21.
-SERIALS = 1 << 14
+SERIALS = 1 << 9
+
+
+def _tag(kind: int, verdict: int = 0, serial: int = 0) -> int:
+    """In the 15 bits that the MPI standard promises: 9 for the serial, and 3 each for the verdict and the kind."""
+    return serial % SERIALS << 6 | verdict << 3 | kind
+
+
+def _fields(tag: int) -> tuple[int, int, int]:
+    return tag & 7, tag >> 3 & 7, tag >> 6
 
 
 class Message(NamedTuple):
@@ -102,21 +108,20 @@ class Transport:
 
     def _post(self, peer: int, tag: int, buffer: Any, purpose: str) -> None:
         self.sent_bytes[purpose] += len(buffer)
-        request = self._comm.Isend((buffer, _BYTE), peer, tag)
-        if not request.Test():
-            self._sending.append(request)
+        self._sending.append(self._comm.Isend((buffer, _BYTE), peer, tag))
 
     def send(self, peer: int, buffer: Any, purpose: str, kind: Kind, serial: int = 0, verdict: int = 0) -> None:
         """Start sending bytes, which must stay unchanged from here on."""
-        size, tag = len(buffer), serial % SERIALS << 6 | verdict << 3 | kind
+        size, tag = len(buffer), _tag(kind, verdict, serial)
         self._peers[peer].sent += 1
-        if size <= EAGER_BYTES:
+        if size <= INBOX_BYTES:
             self.sent_bytes[purpose] += size
-            self._comm.Send((buffer, _BYTE), peer, tag)
-        elif size <= INBOX_BYTES:
-            self._post(peer, tag, buffer, purpose)
+            # Not a plain send: the standard lets even the shortest wait for its receiver.
+            request = self._comm.Isend((buffer, _BYTE), peer, tag)
+            if not request.Test():
+                self._sending.append(request)
         else:
-            self._post(peer, Kind.LENGTH, size.to_bytes(8), "control")
+            self._post(peer, _tag(Kind.LENGTH), size.to_bytes(8), "control")
             for start in range(0, size, PIECE_BYTES):
                 self._post(peer, tag, memoryview(buffer)[start : start + PIECE_BYTES], purpose)
 
@@ -127,7 +132,7 @@ class Transport:
             self._sending.clear()
 
     def _report_stall(self, peer: int) -> None:
-        self._post(peer, self._peers[peer].received % SERIALS << 6 | Kind.STALLED, EMPTY, "control")
+        self._post(peer, _tag(Kind.STALLED), self._peers[peer].received.to_bytes(8), "control")
 
     def _receive_long(self, peer: int, size: int) -> Array:
         buffer = np.empty(size, np.uint8)
@@ -146,20 +151,21 @@ class Transport:
                     self.wait(other.arrived, other.report_stall)
                 else:
                     self._waiter.wait_again(other.arrived, other.waits)
-            tag = status.tag
-            if tag & 7 < _LENGTH:
+            kind, verdict, serial = _fields(status.tag)
+            if kind < _LENGTH:
                 buffer = other.inbox[: status.count].copy()
                 break
-            if tag == _LENGTH:
-                buffer = self._receive_long(peer, int.from_bytes(other.inbox[:8].data))
-                tag = status.tag
+            number = int.from_bytes(other.inbox[:8].data)
+            if kind == _LENGTH:
+                buffer = self._receive_long(peer, number)
+                kind, verdict, serial = _fields(status.tag)
                 break
-            if tag >> 6 == other.sent % SERIALS:
+            if number == other.sent:
                 raise ProtocolError(f"rank {self.rank} and rank {peer} are each waiting for the other to send")
         other.received += 1
         if self._sending and MPI.Request.Testall(self._sending):
             self._sending.clear()
-        return _as_message((tag & 7, tag >> 3 & 7, tag >> 6, buffer))
+        return _as_message((kind, verdict, serial, buffer))
 
     def next_sender(self) -> int:
         """Wait for a message from any rank, and leave it to be received."""
