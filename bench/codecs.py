@@ -1,8 +1,8 @@
 """The codecs' sizes beside their content, and their speed beside NumPy's, in one run.
 
-python -m bench.codecs [sizes] [top_k] [hard] [quantisers] [rand_k] [memory] [coder]   By default, all.
+python -m bench.codecs [sizes] [errors] [rates] [top_k] [hard] [quantisers] [near_limit] [rand_k] [memory] [coder]
 
-`top_k` needs torch, and `coder` needs constriction. The exit status is 1 if a target is missed.
+By default, all. `top_k` needs torch, and `coder` needs constriction. The exit status is 1 if a target is missed.
 """
 
 import sys
@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import fedsim
 from bench import codecs_speed as speed
+from bench.codecs_limit import errors, rates
 from bench.codecs_sizes import INPUTS, dense_sizes, entropy_bytes, quantiser_sizes, sparse_sizes
 from fedsim.core.arrays import Array
 from fedsim.wire.frames import Writer
@@ -91,6 +92,24 @@ def quantisers() -> Iterator[Row]:
             yield {"d": size, "compressor": description, "decode µs": 1e6 * back, **race(ours, theirs, 1)}
 
 
+def near_limit() -> Iterator[Row]:
+    """`dithered` takes no longer than NumPy's QSGD, and `trellis` 60 ns an entry at most on long vectors."""
+    rng, plain = np.random.default_rng(0), speed.NUMPY_QUANTISERS["qsgd(levels=4)"]
+    for size in (300, 10**4, 10**5, 10**7):
+        x = vectors(size)
+        for name in ("dithered", "trellis", "eden") if size < 10**7 else ("dithered", "trellis"):
+            codec = fedsim.compressor(f"{name}(bits=2)")
+            messages = [codec.encode(x(number)) for number in range(max(1, 100_000 // size))]
+            times = speed.seconds(
+                encoder(f"{name}(bits=2)", x),
+                lambda i, x=x: plain(x(i), rng),
+                lambda i, codec=codec, all=messages, size=size: codec.decode(all[i % len(all)], size),
+            )
+            ours, theirs, back = (1e9 * time / size for time in times)
+            met = {"dithered": ours <= theirs, "trellis": ours <= 60 if size > 300 else None}.get(name)
+            yield {"d": size, "compressor": name, "ns an entry": ours, "NumPy": theirs, "decoding": back, "met": met}
+
+
 def rand_k() -> Iterator[Row]:
     rng, times = np.random.default_rng(0), []
     for size in SIZES:
@@ -133,7 +152,8 @@ def cell(value: Any) -> str:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (sizes, top_k, hard, quantisers, rand_k, memory, coder)}
+    every = (sizes, errors, rates, top_k, hard, quantisers, near_limit, rand_k, memory, coder)
+    parts = {part.__name__: part for part in every}
     missed = False
     with threadpool_limits(1):
         for name in sys.argv[1:] or parts:

@@ -12,24 +12,23 @@ import numpy as np
 from fedsim.core.arrays import Array
 from fedsim.core.errors import PayloadError
 from fedsim.core.jit import borrowing, kernel
-from fedsim.wire.bits import (
-    bit_length,
-    high_product,
-    load,
-    peek_bits,
-    put_bits,
-    reversed_32,
-    store,
-    trailing_zeros,
-)
+from fedsim.wire.bits import bit_length, peek_bits, put_bits, trailing_zeros
 from fedsim.wire.frames import Reader, Writer
+from fedsim.wire.ranges import (
+    DRAFT_BYTES,
+    FULL,
+    SPARE_BITS,
+    finish_decoder,
+    finish_encoder,
+    put_range,
+    reaches,
+    start_decoder,
+    start_encoder,
+    take_range,
+)
 
 SYMBOL = np.dtype(np.uint16)
-_FULL = np.uint64(2**64 - 1)
-_HALF_WORD = np.uint64(32)
-_NARROW = np.uint64(2**32)
 _LANES = 4
-_DRAFT_BYTES = 8
 
 
 def symbol_width(levels: int) -> int:
@@ -38,7 +37,7 @@ def symbol_width(levels: int) -> int:
 
 def max_symbol_bits(count: int, levels: int) -> int:
     """The room to leave. A histogram or a code runs a little past the fixed-width length before it is given up."""
-    return 1 + count * symbol_width(levels) + 8 * (_DRAFT_BYTES + 16)
+    return 1 + count * symbol_width(levels) + SPARE_BITS
 
 
 @borrowing
@@ -130,56 +129,21 @@ def _fill_shares(weights: Array, starts: Array, shares: Array) -> None:
     total = 0
     for symbol in range(weights.size):
         total += weights[symbol]
-    unit, start = _FULL // np.uint64(total), np.uint64(0)
+    unit, start = FULL // np.uint64(total), np.uint64(0)
     for symbol in range(weights.size):
         starts[symbol], shares[symbol] = start, unit * np.uint64(weights[symbol])
         start += shares[symbol]
 
 
 @borrowing
-def _closing_bits(span: Any) -> Any:
-    """How many more bits name a point of the interval, whatever follows them."""
-    return 66 - bit_length(span)
-
-
-@borrowing
-def _put_word(data: Array, at: int, low: Any, carry: Any) -> None:
-    """Store the upper half of `low` at byte `at`, and add `carry` to the words before it."""
-    store(data, at, np.uint32(low >> _HALF_WORD))
-    while True:
-        at -= 4
-        word = np.uint64(load(data, at, np.uint32(0))) + carry
-        store(data, at, np.uint32(word))
-        carry = word >> _HALF_WORD
-        if not carry:
-            return
-
-
-@borrowing
 def _encode(data: Array, position: int, limit: int, starts: Array, shares: Array, symbols: Array) -> int:
     """Append the range code. Returns the position after it, or `limit` at least if it would pass that."""
-    # Carries need whole words, so the code is drafted a little ahead of its place and then moved there.
-    first = at = (position >> 3) + _DRAFT_BYTES
-    low, span, carry = np.uint64(0), _FULL, np.uint64(0)
+    encoder, last = start_encoder(position), (limit >> 3) + DRAFT_BYTES + 4
     for column in range(symbols.size):
-        offset = high_product(span, starts[symbols[column]])
-        span = high_product(span, shares[symbols[column]])
-        low += offset
-        carry += np.uint64(low < offset)
-        if span < _NARROW:
-            if at > (limit >> 3) + _DRAFT_BYTES:
-                return limit
-            _put_word(data, at, low, carry)
-            low, span, carry, at = low << _HALF_WORD, span << _HALF_WORD, np.uint64(0), at + 4
-    below = _FULL >> np.uint64(_closing_bits(span))
-    point = (low + below) & ~below
-    _put_word(data, at, point, carry + np.uint64(point < low))
-    store(data, at + 4, np.uint32(point))
-    bits = 8 * (at - first) + _closing_bits(span)
-    for done in range(0, bits, 32):
-        word = reversed_32(load(data, first + (done >> 3), np.uint32(0)))
-        position = put_bits(data, position, word, min(32, bits - done))
-    return position
+        encoder = put_range(data, encoder, starts[symbols[column]], shares[symbols[column]])
+        if encoder[0] > last:
+            return limit
+    return finish_encoder(data, position, encoder)
 
 
 @borrowing
@@ -225,23 +189,18 @@ def _write(data: Array, cursor: Array, symbols: Array, alphabet: int) -> None:
 @borrowing
 def _decode(data: Array, position: int, present: Array, starts: Array, shares: Array, symbols: Array) -> Any:
     """Fill in `symbols` from those `present`. Returns the position after the code; −1 if it is not one."""
-    value = reversed_32(peek_bits(data, position, 32)) << _HALF_WORD | reversed_32(peek_bits(data, position + 32, 32))
-    span = _FULL
+    decoder = start_decoder(data, position)
     for column in range(symbols.size):
-        found, offset = np.uint64(0), np.uint64(0)
+        found = np.uint64(0)
         for candidate in range(1, present.size):
-            start = high_product(span, starts[np.uint64(candidate)])
-            if value < start:
+            if not reaches(decoder, starts[np.uint64(candidate)]):
                 break
-            found, offset = np.uint64(candidate), start
+            found = np.uint64(candidate)
         symbols[column] = present[found]
-        value, span = value - offset, high_product(span, shares[found])
-        if value >= span:
+        decoder, inside = take_range(data, decoder, starts[found], shares[found])
+        if not inside:
             return -1
-        if span < _NARROW:
-            value, span = value << _HALF_WORD | reversed_32(peek_bits(data, position + 64, 32)), span << _HALF_WORD
-            position += 32
-    return position + _closing_bits(span)
+    return finish_decoder(decoder)
 
 
 @kernel

@@ -1,14 +1,28 @@
 """A decoder written from docs/wire-format.md in plain Python. It shares no code with fedsim."""
 
 import ast
+import bisect
 import functools
 import itertools
 import math
+import statistics
 import struct
 
 import msgpack
 
 WORD = 2**64
+BIASED = ("sign", "float16", "bfloat16", "bernoulli", "low_rank", "trellis", "blocks")
+NEXT = [(0, 2), (7, 5), (1, 3), (6, 4), (2, 0), (5, 7), (3, 1), (4, 6)]
+SHAPES = [
+    (0.75, 0.4, 6, 1, 1 / 32),
+    (0.85, 0.35, 2, 1, 1 / 16),
+    (1, 0, 6, 1, 3 / 8),
+    (0.75, 0.55, 0, 1, 1 / 8),
+    (1, 0, 1, 1, 3 / 8),
+    (1, 0, 0, 1, 3 / 8),
+    (1, 0, 2, 1 / 2, 3 / 8),
+    (1, 0, 2, 1 / 8, 3 / 8),
+]
 
 
 @functools.cache
@@ -92,15 +106,103 @@ class Bits:
         weights = self.histogram(d)
         share = {symbol: (WORD - 1) // sum(weights.values()) * weight for symbol, weight in weights.items()}
         start = dict(zip(share, itertools.accumulate(share.values(), initial=0), strict=False))
-        code = self.string[self.at :] + "1" * 128
-        value, span, words, symbols = int(code[:64], 2), WORD - 1, 0, []
-        for _ in range(d):
-            symbols.append(max(symbol for symbol in start if span * start[symbol] // WORD <= value))
-            value, span = value - span * start[symbols[-1]] // WORD, span * share[symbols[-1]] // WORD
-            if span < 2**32:
-                value, span, words = value << 32 | int(code[64 + 32 * words :][:32], 2), span << 32, words + 1
-        self.at += 32 * words + 66 - span.bit_length()
+        code = RangeCode(self)
+        symbols = [code.take(start, share) for _ in range(d)]
+        code.close()
         return symbols
+
+    def cells(self, dithers, shifts=None):
+        """Each index with its context. A dither of None follows the trellis."""
+        (shape, width), state, found = divmod(self.bits(9), 64), 0, []
+        code = RangeCode(self)
+        for dither, shift in zip(dithers, shifts or itertools.repeat(0), strict=False):
+            context = 8 + state % 2 if dither is None else int(16 * dither)
+            symbol = code.take(*cell_ranges(shape, min(max(width + shift, 0), 63), context))
+            magnitude, spare = least(symbol)
+            magnitude += code.uniform(spare) if spare else 0
+            found.append((magnitude if symbol % 2 else -magnitude, context))
+            state = NEXT[state][magnitude % 2]
+        code.close()
+        return found
+
+
+class RangeCode:
+    def __init__(self, source):
+        self.source, self.code = source, source.string[source.at :] + "1" * 128
+        self.value, self.span, self.words = int(self.code[:64], 2), WORD - 1, 0
+
+    def narrow(self, start, share):
+        self.value, self.span = self.value - self.span * start // WORD, self.span * share // WORD
+        if self.span < 2**32:
+            self.value = self.value << 32 | int(self.code[64 + 32 * self.words :][:32], 2)
+            self.span, self.words = self.span << 32, self.words + 1
+
+    def take(self, start, share):
+        symbol = max(symbol for symbol in start if self.span * start[symbol] // WORD <= self.value)
+        self.narrow(start[symbol], share[symbol])
+        return symbol
+
+    def uniform(self, bits):
+        share = WORD >> bits
+        number = bisect.bisect(range(2**bits), self.value, key=lambda t: self.span * t * share // WORD) - 1
+        self.narrow(number * share, share)
+        return number
+
+    def close(self):
+        self.source.at += 32 * self.words + 66 - self.span.bit_length()
+
+
+def least(symbol):
+    level = (symbol + 1) // 2
+    spare = max(level // 4 - 1, 0)
+    return (level - 4 * spare) * 2**spare, spare
+
+
+@functools.cache
+def cell_ranges(shape, width, context):
+    a, b, squarings, nonzero, zero = SHAPES[shape]
+
+    def tail(symbol):
+        m, moved = least(symbol)[0], 0 if context == 8 else (context + 0.5) / 16
+        edge = max(m - 1, zero) if context == 9 else m - 0.5 + (-moved if symbol % 2 else moved)
+        t = edge / math.sqrt(math.sqrt(2.0 ** (width - 24)))
+        power = 1 / (1 + (a * t + b * (t * t)) / 2**squarings)
+        for _ in range(squarings):
+            power = power * power if power > 2**-64 else 0
+        return nonzero / 2 * power
+
+    chances = [1 - tail(1) - tail(2), *(tail(symbol) - tail(symbol + 2) for symbol in range(1, 183))]
+    shares = [(256 + int(chance * (2**32 - 2**16))) << 32 for chance in chances]
+    return dict(enumerate(itertools.accumulate(shares[:-1], initial=0))), shares
+
+
+@functools.cache
+def centroids(bits):
+    normal, points = statistics.NormalDist(), [(i + 0.5) * 4 / 2**bits - 2 for i in range(2**bits)]
+    for _ in range(2000):
+        edges = [-40, *((a + b) / 2 for a, b in itertools.pairwise(points)), 40]
+        cells = itertools.pairwise(edges)
+        points = [(normal.pdf(a) - normal.pdf(b)) / (normal.cdf(b) - normal.cdf(a)) for a, b in cells]
+    return [round(point * 2**14) / 2**14 for point in points]
+
+
+def rotated_back(y, key):
+    d = len(y)
+    n = 2 ** (d.bit_length() - 1)
+    for step in reversed(range(24 if d < 64 else 9 if d < 1024 else 6)):
+        own, first = mix(key, step), (d - n) * (step % 3 - 1)
+        if step % 3 == 0:
+            for i in range(d // 2):
+                t = 1 - 2 * unit(own, i)
+                f = 1 / (1 + t * t)
+                c, s = (1 - t * t) * f, 2 * t * f
+                y[i], y[-1 - i] = c * y[i] - s * y[-1 - i], s * y[i] + c * y[-1 - i]
+        elif step % 3 == 1 or n < d:
+            z = y[first : first + n]
+            for h in (2**stage for stage in range(n.bit_length() - 1)):
+                z = [z[i - h] - z[i] if i & h else z[i] + z[i + h] for i in range(n)]
+            y[first : first + n] = [z[i] * ((-1 if mix(own, i) >> 63 else 1) / math.sqrt(n)) for i in range(n)]
+    return y
 
 
 def mix(key, counter):
@@ -153,6 +255,13 @@ class Decoder:
                 positions = source.ranked(d, j) if d <= 1024 else source.positions(d, j)
                 placed = {position: -scale if source.bits(1) else scale for position in positions}
                 return [placed.get(position, 0) for position in range(d)]
+            case "dithered" | "trellis":
+                cell = source.scale(min(max(d.bit_length() // 2, 3), 8))
+                return self.on_grid(d, part, name, cell) if cell > 0 else [cell] * d
+            case "eden":
+                scale, points = source.scale(23), centroids(options["bits"])
+                y = [points[source.bits(options["bits"])] for _ in range(d)]
+                return [entry * scale for entry in rotated_back(y, self.key(part, self.worker))]
             case "bernoulli":
                 heads = unit(self.key(8 * part + 1, self.worker), 0) < options["p"]
                 return self.vector(d, 8 * part + 2, **options.get("values", {"name": "float32"})) if heads else [0] * d
@@ -162,6 +271,14 @@ class Decoder:
             case "low_rank":
                 return self.product(d, options["rank"])
         return self.sparse(d, part, name, **options)
+
+    def on_grid(self, d, part, name, cell, shifts=None):
+        if name == "trellis":
+            found = self.source.cells([None] * d, shifts)
+            return [(k - math.copysign(0.5, k) if k and context == 9 else k) * cell for k, context in found]
+        draws = [unit(self.key(part, self.worker), j) for j in range(d)]
+        found = self.source.cells([u % 0.5 for u in draws], shifts)
+        return [(-1 if u >= 0.5 else 1) * (k - u % 0.5) * cell for (k, _), u in zip(found, draws, strict=True)]
 
     def product(self, d, rank):
         rows = math.isqrt(d)
@@ -193,7 +310,7 @@ class Decoder:
                 cards[i], cards[other] = cards[other], cards[i]
             positions = [card % d if card < copies * d else None for card in cards[self.worker * k :][:k]]
             gain = self.n / copies
-        gain = 1 if values["name"] in ("sign", "float16", "bfloat16", "bernoulli", "low_rank") else gain
+        gain = 1 if values["name"] in BIASED else gain
         placed = dict(zip(positions, kept, strict=True))
         return [placed.get(j, 0) * gain for j in range(d)]
 
