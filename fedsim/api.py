@@ -12,7 +12,7 @@ from fedsim.core.errors import LaunchError
 from fedsim.launch.events import Listener
 from fedsim.launch.signals import RESUME
 from fedsim.study.files import Source, read_study
-from fedsim.study.objects import refuse_inside_a_plugin, spelt
+from fedsim.study.objects import handing_over, refuse_inside_a_plugin, spelt
 from fedsim.study.request import Request
 from fedsim.study.submit import refusing_together, submit
 
@@ -81,7 +81,8 @@ def run(
 
     In a script started by mpiexec, rank 0 gets the results and the other ranks None.
     """
-    return _opened(run_to_folder(study, out, ranks, (), overwrite))
+    with handing_over(study) as named:
+        return _opened(run_to_folder(named, out, ranks, (), overwrite))
 
 
 def tune(
@@ -91,4 +92,5 @@ def tune(
 
     `options` are those of `fedsim tune`: minimise, link, downlink_weight, seeds, trials, each, fix and patient.
     """
-    return _opened(run_to_folder(study, out, ranks, (), overwrite, options))
+    with handing_over(study) as named:
+        return _opened(run_to_folder(named, out, ranks, (), overwrite, options))

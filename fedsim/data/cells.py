@@ -1,124 +1,91 @@
-"""What the cells of a column mean: numbers, words or nothing."""
+"""What the cells of a column mean: numbers, categories or nothing."""
 
 import math
 import re
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import InputError
 
-MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"})
-_MISSING_NUMBER = MISSING | {"none", "-", "inf", "+inf", "-inf", "infinity", "-infinity"}
-_DRESSED_NUMBER = re.compile(r"\W*\d[\d\s.,']*\D{0,8}")
+MISSING = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"}
+MISSING_NUMBER = MISSING | {"none", "-", "inf", "+inf", "-inf", "infinity", "-infinity"}
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_NOT_CATEGORIES = {
+    rf"(\w+,? )?(\d+[-/.]\d\d?[-/.]\d|\d\d?:\d\d|\d+\W*{_MONTH}\W*\d|{_MONTH}\W+\d).*|\d{{4}}-[01]\d": "a date or time",
+    # Bounds and ranks, such as <=50K, 65+ and 1st, are categories.
+    r"(?!.*(\+|\d(st|nd|rd|th))$)[^\w<>≤≥]*\d[\d\s.,']*\D{0,8}": "not a plain number. Remove units",
+}
 
 
-def _tidy(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).strip()
+def plain(name: str) -> str:
+    """A column's name, less what people spell in more than one way."""
+    return re.sub(r"[\s_\-]", "", name).casefold()
 
 
-class Notation(NamedTuple):
-    """How numbers are written. Marks between thousands are accepted only where the study names the decimal mark."""
-
-    decimal: str = "."
-    grouped: bool = False
-
-    def number(self, cell: str) -> float:
-        """NaN unless the cell is a finite number."""
-        cell = _tidy(cell)
-        other = "," if self.decimal == "." else "."
-        if self.grouped and re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{other}'\s]\d{{3}})+([{self.decimal}]\d*)?", cell):
-            cell = re.sub(rf"[{other}'\s]", "", cell)
-        if other in cell or "_" in cell:
-            return math.nan
-        try:
-            value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-        except ValueError:
-            return math.nan
-        return value if math.isfinite(value) else math.nan
-
-    def split(self, cells: Sequence[str]) -> tuple[Array, Array]:
-        """The cells' numbers, with NaN for the other cells; and those cells' words, with None for numbers."""
-        codes: dict[str, int] = {}
-        places = [codes.setdefault(cell, len(codes)) for cell in cells]
-        numbers = np.array([self.number(cell) for cell in codes])
-        # A full stop after a word, as in the UCI Adult test file's labels, makes no other word of it.
-        words = np.array([_tidy(cell).removesuffix(".") for cell in codes], object)
-        words[~np.isnan(numbers)] = None
-        return numbers[places], words[places]
+def number(cell: str, decimal: str = ".", grouped: bool = False) -> float | None:
+    """None unless the cell is a finite number. `grouped` allows marks between thousands."""
+    cell, other = normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-"), "," if decimal == "." else "."
+    if grouped and re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{other}'\s]\d{{3}})+([{decimal}]\d*)?", cell):
+        cell = re.sub(rf"[{other}'\s]", "", cell)
+    with suppress(ValueError):
+        if math.isfinite(value := float(cell.replace(",", "."))) and other not in cell and "_" not in cell:
+            return value
+    return None
 
 
-@dataclass(frozen=True)
 class Column:
-    source: str
-    name: str
-    lines: Array
-    numbers: Array
-    words: Array | None
-    """Where `numbers` is NaN, the cell's text."""
-    verbatim: bool = False
-    """Whether the study says that every cell is a category, however it looks."""
+    """`cells` are floats or text, and each distinct text is judged once. What is missing comes out as NaN."""
 
-    @classmethod
-    def of(cls, cells: Sequence[str], source: str, name: str, lines: Array) -> "Column":
-        return cls(source, name, lines, *Notation().split(cells))
+    def __init__(self, name: str, cells: Array, where: Callable[[int], str], *notation: Any) -> None:
+        self.name, self.cells, self.where = name, cells, where
+        self.codes, self.typed = pd.factorize(cells if cells.dtype == object else cells[:0])
+        self.numbers = np.array([number(cell.strip(), *notation) for cell in self.typed], float)
+        # A full stop after a word, as in the UCI Adult test file's labels, makes no other word of it.
+        self.words = [normalize("NFKC", cell).strip().removesuffix(".") for cell in self.typed]
+        self.worded = np.isnan(self.numbers) & ~self._among(MISSING_NUMBER)
 
-    @cached_property
-    def _vocabulary(self) -> set[str]:
-        return set() if self.words is None else set(self.words.tolist()) - {None}
+    def _among(self, spellings: set[str]) -> Mask:
+        return np.array([word.lower() in spellings for word in self.words], bool)
 
-    def _among(self, spellings: frozenset[str]) -> Mask:
-        found = {word for word in self._vocabulary if word.lower() in spellings}
-        if not found or self.words is None:
-            return np.zeros(self.numbers.size, bool)
-        return np.array([word in found for word in self.words], bool)
+    def refusal(self, which: int | np.integer, cause: str) -> InputError:
+        place = self.where(int((self.codes == which).argmax()))
+        return InputError(f"{place}: {self.name} has '{self.typed[which]:.60}'{cause}")
 
-    def worded(self) -> Mask:
-        return np.isnan(self.numbers) & ~self._among(_MISSING_NUMBER)
+    def floats(self) -> Array:
+        if self.worded.any():
+            raise self.refusal(self.worded.argmax(), ", where the training data has numbers")
+        return self.numbers[self.codes] if self.words else np.where(np.isinf(self.cells), np.nan, self.cells)
 
-    def is_text(self) -> bool:
-        return self.verbatim or bool(self.worded().any())
+    def categories(self, verbatim: bool) -> pd.Categorical:
+        """In sorted order. 1 and 1.0 are one category, but numbers too long for a float stay apart."""
+        words = np.array(self.words, object)
+        for which in np.flatnonzero(~np.isnan(self.numbers)):
+            value = float(self.numbers[which])
+            words[which] = repr(value).removesuffix(".0") + (f" {words[which]}" if abs(value) >= 2**53 else "")
+        words[self._among(set() if verbatim else MISSING if self.worded.any() else MISSING_NUMBER)] = None
+        return pd.Categorical(words)[self.codes]
 
-    def missing(self) -> tuple[Mask, str]:
-        """The rows that have no value, and a sentence on the first."""
-        absent = self._among(frozenset() if self.verbatim else MISSING if self.is_text() else _MISSING_NUMBER)
-        word = self.words[absent.argmax()] if self.words is not None else ""
-        return absent, f"{self.name} has no value" + (f" ('{word}')" if word else "")
-
-    def categories(self) -> Array:
-        """Numbers if all are, and otherwise words."""
-        if not self.is_text():
-            return self.numbers
-        spelt = np.full(self.numbers.size, None) if self.words is None else self.words.copy()
-        counted = ~np.isnan(self.numbers)
-        spelt[counted] = [repr(number).removesuffix(".0") for number in self.numbers[counted].tolist()]
-        return spelt
-
-    def refusal(self, row: int, cause: str) -> InputError:
-        return InputError(
-            f"{self.source}, line {self.lines[row]}: {self.name} has '{self.categories()[row]:.60}'{cause}"
-        )
-
-    def values(self, advice: str = "") -> Array:
-        """As `categories`, but refusing a column that looks like a slip. `advice` is on what else one can do."""
-        values = self.categories()
-        if self.verbatim or not self.is_text():
-            return values
-        worded, counted = self.worded(), ~np.isnan(self.numbers)
-        if counted.sum() >= worded.sum():
-            raise self.refusal(int(worded.argmax()), f" among numbers. Correct it.{advice}")
+    def values(self, advice: str = "", label: bool = True) -> Array | pd.Categorical:
+        """Numbers or categories. A column that looks like a slip is refused, with `advice` on what else one can do."""
+        if not self.worded.any():
+            return self.floats()
+        counts, counted = np.bincount(self.codes), ~np.isnan(self.numbers)
+        if counts[counted].sum() >= counts[self.worded].sum():
+            raise self.refusal(self.worded.argmax(), f" among numbers. Correct it.{advice}")
+        words = {self.words[which]: which for which in np.flatnonzero(self.worded)}
+        for pattern, kind in () if label else _NOT_CATEGORIES.items():
+            if 2 * len(found := list(filter(re.compile(pattern, re.IGNORECASE).fullmatch, words))) > len(words):
+                raise self.refusal(words[found[0]], f", which is {kind}.{advice}")
         if counted.any():
-            raise self.refusal(int(counted.argmax()), f" among words. Correct it.{advice}")
-        words = list(dict.fromkeys(values[worded]))
-        if 2 * sum(bool(_DRESSED_NUMBER.fullmatch(word)) for word in words) > len(words):
-            raise self.refusal(int(worded.argmax()), f", which is not a plain number. Remove units.{advice}")
+            raise self.refusal(counted.argmax(), f" among words. Correct it.{advice}")
         first: dict[str, str] = {}
-        for word in words:
+        for word, which in words.items():
             if (other := first.setdefault(word.casefold(), word)) != word:
-                raise self.refusal(int((values == word).argmax()), f", and '{other}' too. Spell them alike.{advice}")
-        return values
+                raise self.refusal(which, f", and '{other}' too. Spell them alike.{advice}")
+        return self.categories(verbatim=False)

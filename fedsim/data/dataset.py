@@ -1,7 +1,7 @@
 """Rows and their targets, held in memory."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,8 @@ from scipy import sparse
 
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import InputError
+
+LABEL_NAMES = ("label", "labels", "target", "y", "class")
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,14 @@ class Dataset:
     targets: Array
     """Numbers or, as read from a file, perhaps words."""
     owners: Array | None = None
-    """Each row's worker: as the file calls it when read, and its number once dealt."""
+    """Each row's worker: a number in the order of the ids when read, and from 0 once dealt."""
 
     def with_features(self, features: Any) -> "Dataset":
         return replace(self, features=features)
 
-    def where(self, chosen: Mask) -> "Dataset":
+    def where(self, chosen: Mask | slice) -> "Dataset":
+        if isinstance(chosen, slice) and chosen == slice(None):
+            return self
         owners = None if self.owners is None else self.owners[chosen]
         return replace(self, features=self.features[chosen], targets=self.targets[chosen], owners=owners)
 
@@ -41,19 +45,22 @@ class Dealt:
     digest: str
 
 
-def without_missing(dataset: Dataset, faults: Sequence[tuple[Mask, str]], lines: Array | None, drop: bool) -> Dataset:
-    """`faults` pairs rows that lack a value with a sentence on the first of them. They are dropped, or refused."""
+def row_number(row: int) -> str:
+    return f"row {row + 1}"
+
+
+def complete_rows(faults: Sequence[tuple[Mask, str]], where: Callable[[int], str], drop: bool) -> Mask | slice:
+    """`faults` pairs rows that lack a value with a sentence on them. They are left out, or refused."""
     if not (faults := [fault for fault in faults if fault[0].any()]):
-        return dataset
-    lacking = np.logical_or.reduce([rows for rows, _ in faults])
+        return slice(None)
+    lacking: Mask = np.logical_or.reduce([rows for rows, _ in faults])
     if drop and not lacking.all():
-        return dataset.where(~lacking)
+        return ~lacking
     row, cause = min((int(rows.argmax()), cause) for rows, cause in faults)
-    place = f"row {row + 1}" if lines is None else f"line {lines[row]}"
     advice = (
         "No row is complete." if lacking.all() else f"drop_missing = true leaves out the {lacking.sum()} such row(s)."
     )
-    raise InputError(f"{dataset.source}, {place}: {cause}. {advice}")
+    raise InputError(f"{where(row)}: {cause}. {advice}")
 
 
 def digest(datasets: Sequence[Dataset]) -> str:

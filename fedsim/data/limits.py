@@ -1,10 +1,14 @@
 """How much data fedsim takes on. Rank 0 holds all of it while a run is prepared."""
 
+from typing import IO
+
 import psutil
 
 from fedsim.core.errors import InputError
 
 MAX_FEATURES = 2**28
+MAX_LINE = 2**28
+HELD_AT_ONCE = 2**28
 MAX_CLASSES = 10_000
 MAX_VALUE = 1e60
 """Constants such as L̃ take fourth powers, which must not overflow."""
@@ -27,3 +31,21 @@ def check_size(source: str, rows: int, features: int, density: float = 1.0) -> N
     if features > MAX_FEATURES:
         raise InputError(f"{source} has {features:,} features, and the limit is {MAX_FEATURES:,}")
     check_bytes(source, rows * (8.0 + features * (8 if density == 1 else 12 * density)))
+
+
+def read_within_limits(file: IO[bytes]) -> bytes:
+    """A large file is measured before it is held, so that one which expands past the limit is refused quickly."""
+    content = chunk = file.read(HELD_AT_ONCE)
+    while chunk:
+        check_bytes("its text", file.tell())
+        chunk = file.read(2**24)
+    if file.tell() == len(content):
+        return content
+    file.seek(0)
+    return file.read()
+
+
+def check_lines(content: bytes) -> None:
+    for start in range(0, len(content) - MAX_LINE, MAX_LINE // 2):
+        if all(content.find(end, start, start + MAX_LINE) < 0 for end in (b"\n", b"\r")):
+            raise InputError(f"a line is longer than the limit of {MAX_LINE:,} bytes")

@@ -22,7 +22,8 @@ def _some(labels: Array) -> str:
 
 
 def _labels(train: Dataset, kind: Targets) -> Array:
-    labels = np.unique(train.targets)
+    # Sorting is slow on words, so only the distinct ones are sorted.
+    labels = np.unique(np.array(list(set(train.targets)), object) if train.targets.dtype == object else train.targets)
     if labels.size == 1:
         raise InputError(f"{train.source} has one class only: every label is {_some(labels)}")
     fractional = labels.dtype.kind == "f" and labels.size > 2 and bool((labels % 1).any())
@@ -35,11 +36,10 @@ def _labels(train: Dataset, kind: Targets) -> Array:
     return labels
 
 
-def _numbered(dataset: Dataset, labels: Array) -> Dataset:
-    if strange := sorted(set(dataset.targets.tolist()) - set(labels.tolist())):
+def _check_labels(test: Dataset, labels: Array) -> None:
+    if strange := sorted(set(test.targets.tolist()) - set(labels.tolist())):
         lacked, known = _some(np.array(strange)), _some(labels)
-        raise InputError(f"{dataset.source} has labels ({lacked}) that are not the training data's ({known})")
-    return replace(dataset, targets=np.searchsorted(labels, dataset.targets))
+        raise InputError(f"{test.source} has labels ({lacked}) that are not the training data's ({known})")
 
 
 def _check_values(dataset: Dataset, training: bool) -> None:
@@ -106,7 +106,9 @@ def load(options: DataOptions, workers: int, seed: int, kind: Targets) -> Dealt:
     labels = np.empty(0)
     if kind != "numbers":
         labels = _labels(datasets[0], kind)
-        datasets = [_numbered(dataset, labels) for dataset in datasets]
+        for test in datasets[1:]:
+            _check_labels(test, labels)
+        datasets = [replace(dataset, targets=np.searchsorted(labels, dataset.targets)) for dataset in datasets]
     elif words := [dataset for dataset in datasets if dataset.targets.dtype.kind != "f"]:
         found = _some(np.unique(words[0].targets))
         raise InputError(f"{words[0].source} has words as labels ({found}), and this loss needs numbers")

@@ -9,11 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from fedsim.core.arrays import Array
-from fedsim.core.errors import InputError
-from fedsim.data.dataset import Dataset, without_missing
+from fedsim.core.errors import InputError, located
+from fedsim.data.dataset import LABEL_NAMES, Dataset, complete_rows, row_number
 from fedsim.data.limits import check_bytes, check_size
 from fedsim.data.options import DataOptions
-from fedsim.data.tables import LABEL_NAMES
 
 _MATRIX_NAMES = ("x", "features", "data", "a")
 _CSR = ("data", "indices", "indptr", "shape")
@@ -47,37 +46,44 @@ def _vector(archive: Any, names: tuple[str, ...], what: str, count: int) -> Arra
     values = _array(archive, names, what)
     if values.shape not in ((count,), (count, 1)) or values.dtype.kind not in "biufUS":
         raise InputError(f"{what} must be {count} numbers or words, not {values.dtype} of shape {values.shape}")
-    return values.ravel().astype(str).astype(object) if values.dtype.kind in "US" else values.ravel().astype(float)
+    return values.ravel().astype(str) if values.dtype.kind in "US" else values.ravel()
+
+
+def dataset(source: str, rows: Any, labels: Array, owners: Array | None, drop_missing: bool) -> Dataset:
+    """From arrays of the right shapes. Labels and ids are numbers or words."""
+    # A product with zeros is NaN just where a row has an entry that is not finite.
+    with np.errstate(invalid="ignore"):
+        faults = [(np.isnan(rows @ np.zeros(rows.shape[1])), "a feature is NaN or infinite")]
+    for name, values in (("label", labels), ("worker", owners)):
+        if values is not None:
+            faults.append(
+                (values == "" if values.dtype.kind == "U" else ~np.isfinite(values), f"the {name} is missing")
+            )
+    found = Dataset(source, rows, labels.astype(object if labels.dtype.kind == "U" else float), owners)
+    return found.where(complete_rows(faults, row_number, drop_missing))
 
 
 def _read(path: Path, options: DataOptions, training: bool) -> Dataset:
+    owners = None
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             assert archive.zip is not None
             check_bytes("it", sum(member.file_size for member in archive.zip.infolist()))
             rows = _matrix(archive)
             names = (*LABEL_NAMES, "targets", "b") if options.target is None else (str(options.target),)
-            vectors = {"the label": _vector(archive, names, "the labels", rows.shape[0])}
+            labels = _vector(archive, names, "the labels", rows.shape[0])
             if options.worker_column is not None and training:
-                vectors["the worker"] = _vector(archive, (str(options.worker_column),), "the workers", rows.shape[0])
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+                owners = _vector(archive, (str(options.worker_column),), "the workers", rows.shape[0])
+    except InputError:
+        raise
     except (ValueError, TypeError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is damaged, or is not an .npz file of plain arrays: {error}") from None
-    # A product with zeros is NaN just where a row has an entry that is not finite.
-    with np.errstate(invalid="ignore"):
-        faults = [(np.isnan(rows @ np.zeros(rows.shape[1])), "a feature is NaN or infinite")]
-    for name, values in vectors.items():
-        absent = values == "" if values.dtype == object else ~np.isfinite(values)
-        faults.append((absent, f"{name} is missing"))
-    return without_missing(Dataset(str(path), rows, *vectors.values()), faults, None, options.drop_missing)
+        raise InputError(f"it is damaged, or is not an .npz file of plain arrays: {error}") from None
+    return dataset(str(path), rows, labels, owners, options.drop_missing)
 
 
 def read(paths: list[Path], options: DataOptions) -> list[Dataset]:
-    train, *tests = (_read(path, options, training=not number) for number, path in enumerate(paths))
-    for test in tests:
-        if (width := test.features.shape[1]) != train.features.shape[1]:
-            raise InputError(f"{test.source} has {width} features, and {train.source} has {train.features.shape[1]}")
-        if sparse.issparse(test.features) != sparse.issparse(train.features):
-            raise InputError(f"of {train.source} and {test.source}, one is sparse and one dense. Save them alike.")
-    return [train, *tests]
+    datasets: list[Dataset] = []
+    for path in paths:
+        with located(str(path)):
+            datasets.append(_read(path, options, training=not datasets))
+    return datasets

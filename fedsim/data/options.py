@@ -23,7 +23,7 @@ class DataOptions:
     standardize: bool = False
     intercept: bool = False
 
-    format: Literal["libsvm", "csv", "tsv", "npz"] | None = None
+    format: Literal["libsvm", "csv", "tsv", "npz", "parquet", "leaf"] | None = None
     features: Count | None = None
     """The number of features of a LIBSVM file whose last ones are unused."""
     target: str | int | None = None

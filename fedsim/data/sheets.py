@@ -1,227 +1,179 @@
-"""Finding the table in a CSV or TSV file: its separator, its header and its cells."""
+"""Finding the table in a text file. Its separator, title and header show in its first lines, and pandas reads it."""
 
 import csv
+import io
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
-from fedsim.data import text
-from fedsim.data.cells import MISSING, Notation
-from fedsim.data.conversion import convert, convert_lines
-from fedsim.data.limits import check_size
+from fedsim.data import limits, text
+from fedsim.data.cells import MISSING, number, plain
 from fedsim.data.options import DataOptions
 
-Row = tuple[int, list[str]]
-"""A line's number and its cells."""
-Part = tuple[Array, Array, dict[int, Array]]
-"""The `lines`, `numbers` and `words` of some of a sheet's rows."""
-
-_SAMPLE_LINES = 200
-_CELLS_AT_ONCE = 30_000
-_COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+Row = tuple[int, int, list[str]]
+"""How many rows stand above it, blank ones included; the number of its first line; and its cells."""
+_CR = re.compile(rb"\r(?!\n)")
+# Before 3.1, pandas rounds numbers and counts cells exactly only when told to.
+_EXACT = {"float_precision": "round_trip", "low_memory": False} if pd.__version__ < "3.1" else {}
 
 
-@dataclass(frozen=True)
-class Sheet:
-    source: str
-    names: list[str] | None
-    lines: Array
-    numbers: Array
-    """A row a row of the file; NaN where the cell is not a number."""
-    words: dict[int, Array]
-    """The text of those cells, for each column that has any."""
-
-
-def plain(name: str) -> str:
-    """A column's name, less what people spell in more than one way."""
-    return re.sub(r"[\s_\-]", "", name).casefold()
-
-
-def _rows(lines: Iterable[str], separator: str, source: Path, first: int = 1) -> Iterator[Row]:
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    start = first
+def _rows(content: bytes, separator: str) -> Iterator[Row]:
+    lines: Iterable[str] = io.TextIOWrapper(io.BytesIO(content), "utf-8")
+    lines = (line.replace("\t", " ").strip() for line in lines) if separator == " " else lines
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
     try:
-        for cells in reader:
-            if cells and (cells[-1].strip() or any(map(str.strip, cells))):
-                yield start, cells
-            start = reader.line_num + first
+        for place, typed in enumerate(reader):
+            if any(cells := list(map(str.strip, typed))):
+                yield place, line, cells
+            line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{source}, line {start}: a quotation mark is misplaced or never closed ({error})") from None
+        raise InputError(f"line {line}: a quotation mark is misplaced or never closed ({error})") from None
 
 
-def _separator(sample: list[str], source: Path) -> tuple[str, int]:
+def _separator(content: bytes) -> tuple[str, int]:
     """The separator that cuts most lines into one number of cells, and that number."""
-    sample = [line for line in sample if not line.startswith("#")] or sample
-    best = (0, ",", 1)
-    # A semicolon comes first because decimal commas are regular too. Spaces are the last resort.
-    for separator in ";\t,| ":
-        if separator == " " and 2 * best[0] > sum(bool(line.strip()) for line in sample):
-            break
-        widths: Counter[int] = Counter()
+    votes: dict[tuple[str, int], float] = defaultdict(float)
+    # A semicolon wins a tie because decimal commas are regular too. Spaces, and lines like comments, count for less.
+    for separator, weight in {";": 1, "\t": 1, ",": 1, "|": 1, " ": 0.6}.items():
         with suppress(InputError):
-            for _, cells in _rows(sample, separator, source):
-                widths[len(cells)] += len(cells) > 1
-        if widths and (found := widths.most_common(1)[0])[1] > best[0]:
-            best = (found[1], separator, found[0])
-    return best[1:]
+            for cells in (cells for *_, cells in islice(_rows(content, separator), 200) if len(cells) > 1):
+                votes[separator, len(cells)] += weight / (1000 if cells[0].startswith("#") else 1)
+    if not votes:
+        raise InputError("it has no rows, one column only, or a separator other than , ; | tab or space")
+    return max(votes, key=votes.__getitem__)
 
 
-def _notation(sample: list[Row], options: DataOptions, source: Path) -> Notation:
-    if options.decimal:
-        return Notation(options.decimal, grouped=True)
-    commas = [(line, cell) for line, cells in sample for cell in cells if _COMMA_NUMBER.fullmatch(cell.strip())]
-    if commas and all(_MAYBE_THOUSANDS.fullmatch(cell.strip()) for _, cell in commas):
-        raise InputError(
-            f"{source}, line {commas[0][0]}: the comma in '{commas[0][1]}' may mark decimals or thousands. "
-            "Set decimal = ',' or decimal = '.'."
+def _decimal(rows: list[Row]) -> str:
+    commas = [
+        (line, cell) for _, line, cells in rows for cell in cells if "," in cell[:-1] and number(cell, ",") is not None
+    ]
+    if commas and all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for _, cell in commas):
+        line, cell = commas[0]
+        raise InputError(f"line {line}: the comma in '{cell}' may mark decimals or thousands. Set decimal = ',' or '.'")
+    return "," if commas else "."
+
+
+class Sheet:
+    def __init__(self, path: Path, options: DataOptions) -> None:
+        self.content = text.read(path, options.encoding)
+        limits.check_lines(self.content)
+        # Given the path of a plain file, pandas reads on several cores.
+        self.source = path if options.encoding == "utf-8" and path.suffix.lower() not in text.OPENERS else self.content
+        self.separator, self.width = _separator(self.content)
+        head = list(islice(_rows(self.content, self.separator), 200))
+        whole = [row for row in head if len(row[2]) >= self.width]
+        while self.width > 2 and not any(cells[self.width - 1] for *_, cells in whole):
+            self.width -= 1
+        self.notation = options.decimal or _decimal(whole), options.decimal is not None
+        below = enumerate(zip(*(cells[: self.width] for *_, cells in whole[1:][-10:]), strict=True))
+        self.numeric = {n for n, cells in below if sum(map(self._is_number, cells)) > sum(map(self._is_word, cells))}
+        start = next((place for place, _, cells in head if not self._is_title(cells)), len(self.content))
+        rows = list(islice(self._body(start), 200))
+        header = bool(rows) and self._has_header(rows, options)
+        if len(rows) <= header:
+            raise InputError("it has no rows")
+        self.start, self.trailing = rows[header][0], len(rows[header][2]) > self.width
+        self.names = rows[0][2][: self.width] if header else []
+        # NumPy writes the header as a comment.
+        above = next((cells for place, _, cells in reversed(head) if place < start), [""])
+        if not header and options.header is None and above[0].startswith("#"):
+            names = [cell.lstrip("# ") for cell in above if cell != "#"]
+            self.names = names if len(names) == self.width else []
+
+    def _is_number(self, cell: str) -> bool:
+        return number(cell, *self.notation) is not None
+
+    def _is_word(self, cell: str) -> bool:
+        return not self._is_number(cell) and cell.lower() not in MISSING
+
+    def _is_comment(self, cells: list[str]) -> bool:
+        """Other rows that start with # are data, such as #N/A or a colour. So may one be whose cells fit the table."""
+        if not self._is_whole(cells):
+            return cells[0].startswith("#")
+        return cells[0].startswith("# ") and any(self._is_word(cells[place]) for place in self.numeric)
+
+    def _is_whole(self, cells: list[str]) -> bool:
+        return len(cells) >= self.width and not any(cells[self.width :])
+
+    def _is_title(self, cells: list[str]) -> bool:
+        """A row that may be a damaged row or header is not."""
+        filled = [cell for cell in cells if cell]
+        words = list(filter(self._is_word, filled))
+        if self._is_comment(cells) or len(filled) == 1 or self._is_whole(cells):
+            return self._is_comment(cells) or (words == filled and 2 * len(filled) <= self.width)
+        prose = words[:1] == filled[:1] and len(filled) - len(words) <= 1
+        unlike = len(cells) < self.width and any(
+            self._is_word(cell) for n, cell in enumerate(cells) if n in self.numeric
         )
-    return Notation("," if commas else ".")
+        return len(filled) != self.width - 1 and (prose or unlike)
 
+    def _body(self, start: int) -> Iterator[Row]:
+        for place, line, cells in _rows(self.content, self.separator):
+            if place < start or self._is_comment(cells):
+                continue
+            if not self._is_whole(cells):
+                found = f"has {len(cells)} cell(s) where the table has {self.width}: '{' '.join(cells):.40}'"
+                raise InputError(f"line {line} {found}. The file may be cut short. Begin a note with #.")
+            if cells[0].startswith("# "):
+                raise InputError(f"line {line} may be a comment or a row. Delete it, or the space after its #.")
+            yield place, line, cells
 
-def _is_comment(cells: list[str], width: int) -> bool:
-    """Other rows that start with # are data, such as #N/A or a colour."""
-    first = cells[0].lstrip()
-    return first.startswith("#") and (len(cells) != width or first[1:2] == " ")
+    def _has_header(self, rows: list[Row], options: DataOptions) -> bool:
+        (_, line, top), target = rows[0], str(options.target or 0)
+        if options.header is not None or (not target.lstrip("-").isdigit() and plain(target) in map(plain, top)):
+            return options.header is not False
+        numbers = [value for cell in top if (value := number(cell, *self.notation)) is not None]
+        named = any(self._is_word(top[place]) for place in self.numeric)
+        counted = any(self._is_number(top[place]) for place in self.numeric)
+        recurs = [any(row[2][n] == top[n] for row in rows[1:]) for n in range(self.width) if n not in self.numeric]
+        # Columns are often called 0, 1, 2, … or by years.
+        serial = len(numbers) > 2 and set(np.diff(numbers)) == {1}
+        if named and (serial or not counted):
+            return True
+        if named or serial or (not counted and 0 < 2 * sum(recurs) < len(recurs)):
+            raise InputError(f"line {line} may be a header or data. Set header = true or header = false.")
+        return not (counted or any(recurs))
 
+    def _parse(self, source: Path | bytes, skipped: int, numeric: set[int]) -> list[Array]:
+        frame = pd.read_csv(
+            io.BytesIO(source) if isinstance(source, bytes) else source,
+            sep=r"\s+" if self.separator == " " else self.separator,
+            decimal=self.notation[0],
+            skiprows=skipped,
+            names=range(self.width),
+            dtype={place: float if place in numeric else object for place in range(self.width)},
+            na_values=dict.fromkeys(numeric, ("", "?", "NA", "NaN", "nan")),
+            keep_default_na=False,
+            skipinitialspace=b" " in self.content,
+            **_EXACT,
+        )
+        return [cells.to_numpy() for _, cells in frame.items()]
 
-def _above_the_table(cells: list[str], width: int, notation: Notation) -> bool:
-    """Whether a row is a title or a note. One that may be a damaged row or header is not."""
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    words = [cell for cell in filled if np.isnan(notation.number(cell)) and cell.lower() not in MISSING]
-    if len(filled) == 1 or len(cells) == width:
-        return words == filled and 2 * len(filled) <= width
-    return words[:1] == filled[:1] and len(filled) - len(words) <= 1 and len(filled) != width - 1
+    def columns(self, as_text: set[int]) -> list[Array]:
+        """Floats, or text where a column is in `as_text` or any cell is not a plain number."""
+        content, numeric = self.content, self.numeric - as_text
+        limits.check_size("it", int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))), self.width)
+        # pandas knows no comments, trips on a lone CR, pads a short row, and lets a stray quote swallow lines.
+        if not (self.trailing or (b"#" in content and 0 not in numeric) or (b"\r" in content and _CR.search(content))):
+            with suppress(ValueError):
+                found = self._parse(self.source, self.start, numeric)
+                short = np.isnan(found[-1]) if self.width - 1 in numeric else found[-1] == ""
+                texts = (cells for cells in found if cells.dtype == object and b'"' in content)
+                if not (short.any() or any("\n" in "".join(cells) for cells in texts)):
+                    return found
+        tidy, rows = io.StringIO(), (cells[: self.width] for *_, cells in self._body(self.start))
+        csv.writer(tidy, delimiter=self.separator, quoting=csv.QUOTE_ALL).writerows(rows)
+        with suppress(ValueError):
+            return self._parse(tidy.getvalue().encode(), 0, numeric)
+        return self._parse(tidy.getvalue().encode(), 0, set())
 
-
-def _has_header(rows: list[Row], notation: Notation, options: DataOptions, source: Path) -> bool:
-    if options.header is not None:
-        return options.header
-    (line, top), below = rows[0], [cells for _, cells in rows[1:20] if len(cells) == len(rows[0][1])]
-    if isinstance(options.target, str) and plain(options.target) in map(plain, top) and not options.target.isdigit():
-        return True
-    numbers = [notation.number(cell) for cell in top]
-    names = counted = fresh = known = 0
-    for column, cell in enumerate(top):
-        if 2 * sum(not np.isnan(notation.number(cells[column])) for cells in below) > len(below):
-            counted += not np.isnan(numbers[column])
-            names += bool(np.isnan(numbers[column])) and cell.strip().lower() not in MISSING
-        elif any(cell == cells[column] for _, cells in rows[1:] if len(cells) > column):
-            known += 1
-        else:
-            fresh += 1
-    # Columns are often called 0, 1, 2, … or by years.
-    steps = [b - a for a, b in pairwise(number for number in numbers if not np.isnan(number))]
-    serial = len(steps) > 1 and set(steps) == {1}
-    if names and (serial or not counted):
-        return True
-    if names or serial or (known and fresh > known and not counted):
-        raise InputError(f"{source}, line {line} may be a header or data. Set header = true or header = false.")
-    return not (counted or known)
-
-
-def _trimmed(rows: Iterable[Row], width: int) -> Iterator[Row]:
-    for line, cells in rows:
-        yield line, cells[:width] if len(cells) > width and not any(map(str.strip, cells[width:])) else cells
-
-
-def _fitted(rows: Iterable[Row], width: int, source: Path) -> Iterator[Row]:
-    for line, cells in rows:
-        if "#" in cells[0] and _is_comment(cells, width):
-            continue
-        if len(cells) != width:
-            raise InputError(
-                f"{source}, line {line} has {len(cells)} cell(s) where the table has {width}: "
-                f"'{' '.join(cells):.40}'. The file may be cut short, or the line a stray note."
-            )
-        yield line, cells
-
-
-def _head(
-    sample: list[Row], width: int, notation: Notation, options: DataOptions, source: Path
-) -> tuple[int, list[str] | None]:
-    """The first line of data, and the columns' names if it has a header."""
-    start = next(
-        (
-            place
-            for place, (_, cells) in enumerate(sample)
-            if not (_is_comment(cells, width) or _above_the_table(cells, width, notation))
-        ),
-        None,
-    )
-    if start is None:
-        raise InputError(f"{source} has no rows")
-    rows = list(_fitted(sample[start:], width, source))
-    if _has_header(rows, notation, options, source):
-        return rows[0][0] + 1, [cell.strip() for cell in rows[0][1]]
-    # NumPy writes the header as a comment.
-    above = [cell for cell in sample[start - 1][1] if cell != "#"] if start and options.header is None else []
-    commented = len(above) == width and sample[start - 1][1][0].startswith("#")
-    return rows[0][0], [cell.lstrip("#").strip() for cell in above] if commented else None
-
-
-def _carefully(rows: Iterable[Row], width: int, notation: Notation, source: Path) -> Iterator[Part]:
-    fitted = _fitted(_trimmed(rows, width), width, source)
-    while batch := list(islice(fitted, _batch_rows(width))):
-        cells = list(chain.from_iterable(cells for _, cells in batch))
-        yield np.array([line for line, _ in batch]), *convert(cells, width, notation)
-
-
-def _batch_rows(width: int) -> int:
-    return max(_CELLS_AT_ONCE // width, 20)
-
-
-def _body(
-    numbered: Iterator[tuple[int, str]], separator: str, width: int, notation: Notation, worded: set[int], source: Path
-) -> Iterator[Part]:
-    """Lines with nothing odd in them go to NumPy's parser, which is three times as fast."""
-    while block := list(islice(numbered, _batch_rows(width))):
-        start, lines = block[0][0], [line for _, line in block]
-        if '"' in (joined := "".join(lines)):
-            # A quoted cell may go on past the block's end.
-            rest = chain(lines, (line for _, line in numbered))
-            yield from _carefully(_rows(rest, separator, source, start), width, notation, source)
-        elif "#" not in joined and (found := convert_lines(lines, separator, width, notation, worded)):
-            yield np.arange(start, start + len(lines)), *found
-        else:
-            yield from _carefully(_rows(lines, separator, source, start), width, notation, source)
-
-
-def read(path: Path, options: DataOptions) -> Sheet:
-    lines = text.lines(path, options.encoding)
-    first_lines = list(islice(lines, _SAMPLE_LINES))
-    separator, width = _separator(first_lines, path)
-    numbered = enumerate(chain(first_lines, lines), 1)
-    sample = list(islice(_rows((line for _, line in numbered), separator, path), _SAMPLE_LINES))
-    if sample and width < 2:
-        raise InputError(f"{path} has one column only, or a separator other than a comma, semicolon, tab, bar or space")
-    while width > 2 and not any(len(cells) >= width and cells[width - 1].strip() for _, cells in sample):
-        width -= 1
-    sample = list(_trimmed(sample, width))
-    notation = _notation([row for row in sample if len(row[1]) >= width], options, path)
-    first, names = _head(sample, width, notation, options, path)
-
-    parts = list(_carefully((row for row in sample if row[0] >= first), width, notation, path))
-    worded = {column for *_, words in parts for column in words}
-    for part in _body(numbered, separator, width, notation, worded, path):
-        check_size(str(path), int(part[0][-1]), width)
-        worded.update(part[2])
-        parts.append(part)
-    if not parts:
-        raise InputError(f"{path} has a header and no rows")
-    words = {
-        column: np.concatenate([found.get(column, np.full(lines.size, None)) for lines, _, found in parts])
-        for column in worded
-    }
-    line_numbers, numbers, _ = zip(*parts, strict=True)
-    return Sheet(str(path), names, np.concatenate(line_numbers), np.concatenate(numbers), words)
+    def where(self, row: int) -> str:
+        return f"line {next(islice(self._body(self.start), row, None))[1]}"

@@ -1,178 +1,145 @@
 """From a table's columns to labels, workers and features. Words are one-hot encoded."""
 
-from collections import Counter
-from itertools import chain
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError, located, unknown
-from fedsim.data import sheets
-from fedsim.data.cells import Column
-from fedsim.data.dataset import Dataset, without_missing
+from fedsim.data import ids
+from fedsim.data.cells import Column, plain
+from fedsim.data.dataset import LABEL_NAMES, Dataset, complete_rows
+from fedsim.data.frames import Frame
 from fedsim.data.limits import check_size
 from fedsim.data.options import Columns, DataOptions
-from fedsim.data.sheets import Sheet, plain
+from fedsim.data.sheets import Sheet
 
-LABEL_NAMES = ("label", "labels", "target", "y", "class")
-_DENSE_CATEGORIES = 1000
-"""A table with more categories than this, over all columns, is held as a sparse matrix."""
-_FEW = 20
-_ADVICE = " If the column holds categories, list it in text_columns; for other ways to write numbers, set decimal."
+Table = Sheet | Frame
+_ADVICE = " Or list the column in ignore_columns or, if it holds categories, in text_columns; or set decimal."
+_TOTALS = r"((grand )?totals?|sum|average|mean):?"
 
 
-def _find(sheet: Sheet, wanted: str | int) -> int:
+def _find(table: Table, wanted: str | int) -> int:
     """The place of a column that is given by name or by number: from 1, or from −1 for the last."""
-    width, names = sheet.numbers.shape[1], sheet.names or []
     if isinstance(wanted, str):
-        exact = [place for place, name in enumerate(names) if name == wanted.strip()]
-        if len(found := exact or [place for place, name in enumerate(names) if plain(name) == plain(wanted)]) > 1:
-            raise InputError(f"{sheet.source} has {len(found)} columns called '{wanted}'")
+        exact = [place for place, name in enumerate(table.names) if name == wanted.strip()]
+        found = exact or [place for place, name in enumerate(table.names) if plain(name) == plain(wanted)]
+        if len(found) > 1:
+            raise InputError(f"it has {len(found)} columns called '{wanted}'")
         if found:
             return found[0]
-        if not wanted.strip().removeprefix("-").isdecimal():
-            if not names:
-                raise InputError(f"{sheet.source} has no header, so give the number of column '{wanted}', from 1")
-            with located(sheet.source):
-                raise unknown("column", wanted, names[:1000])
-    if not 1 <= abs(number := int(wanted)) <= width:
-        raise InputError(f"{sheet.source} has no column {number}: they count from 1 to {width}")
-    return number - 1 if number > 0 else width + number
+        if table.names and not wanted.strip().removeprefix("-").isdecimal():
+            raise unknown("column", wanted, table.names[:1000])
+    if not (re.fullmatch(r"\s*-?\d+\s*", str(wanted)) and 1 <= abs(number := int(wanted)) <= table.width):
+        raise InputError(f"it has no header with a column '{wanted}', and columns count from 1 to {table.width}")
+    return number - 1 if number > 0 else table.width + number
 
 
-def _find_all(sheet: Sheet, wanted: Columns) -> set[int]:
-    if isinstance(wanted, tuple):
-        return {_find(sheet, name) for name in wanted}
-    if isinstance(wanted, str) and wanted not in (sheet.names or []):
-        return {_find(sheet, name) for name in wanted.split(",") if name.strip()}
-    return set() if wanted is None else {_find(sheet, wanted)}
+def _find_all(table: Table, wanted: Columns) -> set[int]:
+    if isinstance(wanted, str) and wanted not in table.names:
+        wanted = tuple(filter(str.strip, wanted.split(",")))
+    return {_find(table, name) for name in (wanted if isinstance(wanted, tuple) else [wanted]) if name is not None}
 
 
-def _column(sheet: Sheet, place: int, verbatim: bool = False) -> Column:
-    name = f"column '{sheet.names[place]}'" if sheet.names and sheet.names[place] else f"column {place + 1}"
-    return Column(sheet.source, name, sheet.lines, sheet.numbers[:, place], sheet.words.get(place), verbatim)
+def _column(table: Table, cells: list[Array], place: int) -> Column:
+    name = f"column '{table.names[place]}'" if table.names and table.names[place] else f"column {place + 1}"
+    return Column(name, cells[place], table.where, *table.notation)
 
 
-def _target(sheet: Sheet, options: DataOptions, others: set[int]) -> int:
-    if options.target is not None:
-        return _find(sheet, options.target)
-    left = [place for place in range(sheet.numbers.shape[1]) if place not in others]
-    if sheet.names:
-        if len(found := [place for place in left if plain(sheet.names[place]) in LABEL_NAMES]) == 1:
-            return found[0]
-        shown = sheet.names if len(sheet.names) <= 12 else [*sheet.names[:6], "…", *sheet.names[-6:]]
-        raise InputError(f"{sheet.source}: set `target` to the label's column, one of: {', '.join(shown)}")
-    if not left or len(set(_column(sheet, left[0]).categories().tolist())) <= min(_FEW, sheet.lines.size // 2):
-        raise InputError(
-            f"{sheet.source}: the label may be the first column or the last. Set target = 1 or target = -1."
-        )
+def _target(table: Table, cells: list[Array], left: list[int]) -> int:
+    if table.names:
+        if len(found := [place for place in left if plain(table.names[place]) in LABEL_NAMES]) != 1:
+            shown = table.names if table.width <= 12 else [*table.names[:6], "…", *table.names[-6:]]
+            raise InputError(f"set `target` to the label's column, one of: {', '.join(shown)}")
+        return found[0]
+    first = _column(table, cells, left[0] if left else 0)
+    values = np.empty(0) if first.worded.any() else np.unique(first.floats())
+    # A label is words, a few numbers, or classes counted from 0 or 1.
+    counted = values.size <= 20 or (values[0] in (0, 1) and set(np.diff(values)) == {1})
+    if not left or (counted and 2 * values.size <= first.cells.size):
+        raise InputError("the label may be the first column or the last. Set target = 1 or target = -1.")
     return left[-1]
 
 
-def _scaffolding(sheet: Sheet) -> set[int]:
-    """Columns that hold no data: the row names that pandas and R write, and empty ones without a name."""
-    unnamed = [place for place in sheet.words if not (sheet.names and sheet.names[place])]
-    places = {place for place in unnamed if set(sheet.words[place]) == {""}}
-    return places | ({0} if sheet.names and sheet.names[0] in ("", "Unnamed: 0") else set())
-
-
-def _refuse_totals(sheet: Sheet) -> None:
-    for words in sheet.words.values():
-        last = (words[-1] or "").lower().rstrip(":")
-        if last in ("total", "totals", "grand total", "sum", "average", "mean") and words[-1] not in words[:-1]:
-            raise InputError(f"{sheet.source}, line {sheet.lines[-1]} is a row of totals ('{words[-1]}'). Remove it.")
-
-
-def _matched(train: Sheet, test: Sheet, places: list[int]) -> list[int]:
+def _matched(train: Table, test: Table, places: list[int]) -> dict[int, int]:
     """Where the test table has these columns of the training table."""
     if train.names and test.names and list(map(plain, train.names)) != list(map(plain, test.names)):
-        names = train.names
-        if repeated := [name for name, count in Counter(names[place] for place in places).items() if count > 1]:
-            raise InputError(
-                f"{train.source} has several columns called '{repeated[0]}', and {test.source} other names"
-            )
-        lookup = {plain(name): place for place, name in enumerate(test.names)}
-        if absent := [names[place] for place in places if plain(names[place]) not in lookup]:
-            raise InputError(f"{test.source} lacks the column '{absent[0]}' of {train.source}")
-        if len(lookup) < len(test.names):
-            return [_find(test, names[place]) for place in places]
-        return [lookup[plain(names[place])] for place in places]
-    if (width := test.numbers.shape[1]) != train.numbers.shape[1]:
-        raise InputError(f"{test.source} has {width} columns, and {train.source} has {train.numbers.shape[1]}")
-    return places
+        return {place: _find(test, train.names[_find(train, train.names[place])]) for place in places}
+    if test.width != train.width:
+        raise InputError(f"it has {test.width} columns, and the training data has {train.width}")
+    return {place: place for place in places}
 
 
-def _categories(column: Column, kept: Array) -> list[str]:
-    words = sorted(set(column.values(_ADVICE)[kept]))
-    if not column.verbatim and len(words) > max(_FEW, 0.9 * kept.size):
-        raise InputError(
-            f"{column.source}: {column.name} has another word in nearly every row, like a name or a date. "
-            "List it in ignore_columns or, to one-hot encode it, in text_columns."
+def _features(columns: list[Any], count: int) -> Any:
+    """With more than 1,000 categories in all, a sparse matrix. An unknown word has the code −1, and sets no feature."""
+    words = sum(column.categories.size for column in columns if isinstance(column, pd.Categorical))
+    check_size("it", count, len(columns) + words * (words <= 1000))
+    blocks = [np.empty((count, 0))]
+    for column in columns:
+        if isinstance(column, pd.Categorical):
+            hot = sparse.eye_array(column.categories.size + 1, column.categories.size, format="csr")
+            blocks.append(hot[column.codes] if words > 1000 else hot.toarray().take(column.codes, axis=0))
+        else:
+            blocks.append(column[:, None])
+    if words > 1000:
+        return sparse.hstack(list(map(sparse.csr_array, blocks)), "csr")
+    return np.ascontiguousarray(np.hstack(blocks))
+
+
+class _Encoder:
+    """What the training table's columns are. A test table's are encoded alike."""
+
+    def __init__(self, train: Table, options: DataOptions) -> None:
+        self.train, self.drop_missing = train, options.drop_missing
+        self.worker = [] if options.worker_column is None else [_find(train, options.worker_column)]
+        self.verbatim, unused = _find_all(train, options.text_columns), _find_all(train, options.ignore_columns)
+        self.cells = cells = train.columns({*self.worker, *self.verbatim})
+        # No data stands in the row names that pandas and R write, or in an empty column without a name.
+        unused |= {0, *self.worker} if train.names[:1] in ([""], ["Unnamed: 0"]) else {*self.worker}
+        unused |= {n for n in range(train.width) if not any(train.names[n : n + 1]) and (cells[n] == "").all()}
+        left = [place for place in range(train.width) if place not in unused]
+        self.target = _target(train, cells, left) if options.target is None else _find(train, options.target)
+        self.places = [self.target, *(place for place in left if place != self.target)]
+        self.words: dict[int, pd.Index] = {}
+
+    def _values(self, column: Column, place: int, training: bool) -> Any:
+        if place not in self.verbatim and (training or place == self.target):
+            return column.values(_ADVICE, label=place == self.target)
+        return column.categories(place in self.verbatim) if place in {*self.verbatim, *self.words} else column.floats()
+
+    def dataset(self, source: str, table: Table) -> Dataset:
+        training, own = table is self.train, _matched(self.train, table, self.places)
+        cells = self.cells if training else table.columns({own[n] for n in {*self.verbatim, *self.words} & own.keys()})
+        for found in cells:
+            if re.fullmatch(_TOTALS, str(found[-1]).strip().lower()) and found[-1] not in found[:-1]:
+                raise InputError(f"{table.where(found.size - 1)} is a row of totals ('{found[-1]}'). Remove it.")
+        columns = {place: _column(table, cells, own[place]) for place in self.places}
+        values = {place: self._values(column, place, training) for place, column in columns.items()}
+        owners = [ids.ranks(cells[n], n in self.verbatim, self.drop_missing) for n in self.worker if training]
+        faults = [(pd.isna(values[place]), f"{column.name} has no value") for place, column in columns.items()]
+        faults += [(np.isnan(ranks), "the worker's id is missing") for ranks in owners]
+        kept = complete_rows(faults, table.where, self.drop_missing)
+        labels, inputs = np.array(values.pop(self.target)[kept]), {n: found[kept] for n, found in values.items()}
+        for place in (place for place, found in inputs.items() if isinstance(found, pd.Categorical)):
+            words = self.words.setdefault(place, inputs[place].remove_unused_categories().categories)
+            if training and place not in self.verbatim and words.size > max(20, 0.9 * labels.size):
+                raise InputError(f"{columns[place].name} has another word in nearly every row. Remove it.{_ADVICE}")
+            inputs[place] = inputs[place].set_categories(words)
+        return Dataset(
+            source, _features(list(inputs.values()), labels.size), labels, owners[0][kept] if owners else None
         )
-    return words
 
 
-def _features(sheet: Sheet, places: list[int], kept: Array, categories: dict[int, list[str]]) -> Any:
-    """`categories` is by position in `places`. A word that is not among them sets no feature."""
-    numeric = [position for position in range(len(places)) if position not in categories]
-    for column in (_column(sheet, places[position]) for position in numeric if places[position] in sheet.words):
-        if column.is_text():
-            raise column.refusal(int(column.worded().argmax()), ", where the training data has numbers")
-    numbers = sheet.numbers[np.ix_(kept, np.array(places, int)[numeric])]
-    if not categories:
-        return numbers
-    widths = [len(categories[position]) if position in categories else 1 for position in range(len(places))]
-    starts = np.cumsum([0, *widths])
-    rows, columns = [], []
-    for position, words in categories.items():
-        codes = {word: code for code, word in enumerate(words)}
-        cells = _column(sheet, places[position], verbatim=True).categories()[kept]
-        found = np.array([codes.get(cell, -1) for cell in cells])
-        rows.append(np.flatnonzero(found >= 0))
-        columns.append(starts[position] + found[found >= 0])
-    hot = np.concatenate(rows), np.concatenate(columns)
-    if starts[-1] - len(numeric) <= _DENSE_CATEGORIES:
-        check_size(sheet.source, kept.size, starts[-1])
-        features = np.zeros((kept.size, starts[-1]))
-        features[:, starts[numeric]] = numbers
-        features[hot] = 1
-        return features
-    entries, shape = sparse.coo_array(numbers), (kept.size, starts[-1])
-    spread = sparse.csr_array((entries.data, (entries.row, starts[numeric][entries.col])), shape)
-    return spread + sparse.csr_array((np.ones(hot[0].size), hot), shape)
-
-
-def read(paths: list[Path], options: DataOptions) -> list[Dataset]:
-    train = sheets.read(paths[0], options)
-    worker = None if options.worker_column is None else _find(train, options.worker_column)
-    unused = (
-        _find_all(train, options.ignore_columns) | _scaffolding(train) | ({worker} if worker is not None else set())
-    )
-    target, verbatim = _target(train, options, unused), _find_all(train, options.text_columns)
-    inputs = [place for place in range(train.numbers.shape[1]) if place not in unused and place != target]
-    datasets: list[Dataset] = []
-    categories: dict[int, list[str]] = {}
-    for sheet in chain([train], (sheets.read(path, options) for path in paths[1:])):
-        _refuse_totals(sheet)
-        label, *places = _matched(train, sheet, [target, *inputs])
-        labels = _column(sheet, label, target in verbatim)
-        owners = _column(sheet, worker) if worker is not None and sheet is train else None
-        worded = {
-            position: _column(sheet, place, original in verbatim)
-            for position, (place, original) in enumerate(zip(places, inputs, strict=True))
-            if place in sheet.words or original in verbatim
-        }
-        # Row numbers stand in for the features until it is known which rows stay.
-        numbered = Dataset(
-            sheet.source, np.arange(sheet.lines.size), labels.values(_ADVICE), owners.categories() if owners else None
-        )
-        faults = [column.missing() for column in (labels, owners, *worded.values()) if column]
-        dataset = without_missing(numbered, faults, sheet.lines, options.drop_missing)
-        if sheet is train:
-            texts = {position: column for position, column in worded.items() if column.is_text()}
-            categories = {position: _categories(column, dataset.features) for position, column in texts.items()}
-        datasets.append(dataset.with_features(_features(sheet, places, dataset.features, categories)))
+def read(paths: list[Path], options: DataOptions, opened: Callable[[Path, DataOptions], Table]) -> list[Dataset]:
+    with located(str(paths[0])):
+        encoder = _Encoder(opened(paths[0], options), options)
+        datasets = [encoder.dataset(str(paths[0]), encoder.train)]
+    for path in paths[1:]:
+        with located(str(path)):
+            datasets.append(encoder.dataset(str(path), opened(path, options)))
     return datasets

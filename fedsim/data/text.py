@@ -1,48 +1,36 @@
-"""The lines of a data file, which may be compressed."""
+"""The text of a data file, which may be compressed."""
 
 import bz2
 import gzip
 import lzma
 import zlib
-from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 from fedsim.core.errors import InputError
-from fedsim.data.limits import max_bytes
+from fedsim.data.limits import read_within_limits
 
-OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_LONGEST_LINE = 2**28
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
-def lines(path: Path, encoding: str) -> Iterator[str]:
-    opener = OPENERS.get(path.suffix.lower(), open)
-    allowance = limit = max_bytes()
+def read(path: Path, encoding: str) -> bytes:
+    """As UTF-8, without a byte-order mark."""
     try:
-        with opener(path, "rt", encoding=encoding) as file:
-            line = file.readline(_LONGEST_LINE).removeprefix("\ufeff")
-            if line.startswith("version https://git-lfs"):
-                raise InputError(f"{path} is a Git LFS pointer and not the data. Fetch it with `git lfs pull`.")
-            if line.lstrip().lower().startswith(("<!doctype html", "<html")):
-                raise InputError(f"{path} is a web page and not the data. Download the raw file.")
-            while line:
-                if (allowance := allowance - len(line)) < 0 or len(line) == _LONGEST_LINE:
-                    raise InputError(
-                        f"{path} is too large. The limits are {_LONGEST_LINE:,} characters a line, "
-                        f"and a third of this machine's memory in all: {limit / 1e9:.1f} GB"
-                    )
-                if "\0" in line:
-                    raise InputError(f"{path} holds NUL bytes: it is damaged, not text, or needs encoding = 'utf-16'")
-                yield line
-                line = file.readline(_LONGEST_LINE)
+        with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            content = read_within_limits(file)
+        if encoding != "utf-8" or not content.isascii():
+            content = content.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError:
-        raise InputError(
-            f"{path} is not {encoding} text. Save it as UTF-8 or set `encoding`, as in 'utf-16' or 'cp1252'. "
-            "If it is compressed, its name must end in .gz, .bz2 or .xz."
-        ) from None
-    except LookupError:
-        raise InputError(f"there is no text encoding '{encoding}'") from None
+        advice = (
+            "Save it as UTF-8 or set `encoding`, as in 'utf-16'. A compressed file's name ends in .gz, .bz2 or .xz."
+        )
+        raise InputError(f"it is not {encoding} text. {advice}") from None
     except EOFError:
-        raise InputError(f"{path} is cut short: its compressed data ends too soon") from None
-    except (OSError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(f"cannot read {path}: {error}") from None
+        raise InputError("it is cut short: its compressed data ends too soon") from None
+    except (OSError, LookupError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"cannot read it: {error}") from None
+    if b"\0" in content:
+        raise InputError("it holds NUL bytes: it is damaged, not text, or needs encoding = 'utf-16'")
+    if content[:99].lstrip().lower().startswith((b"version https://git-lfs", b"<!doctype html", b"<html")):
+        raise InputError("it is a web page or a Git LFS pointer. Download the raw file, or run `git lfs pull`.")
+    return content

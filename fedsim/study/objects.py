@@ -1,15 +1,21 @@
-"""Classes and components in a study that Python code gives, spelt as a study file would spell them."""
+"""Classes, components and data in a study that Python code gives, spelt as a study file would spell them."""
 
 import inspect
+import os
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from fedsim.core.components import Component, option_fields
 from fedsim.core.errors import InputError
+from fedsim.core.launched import launcher_rank, launcher_size
 from fedsim.core.notation import Call, spell
 from fedsim.core.plugins import file_of
+from fedsim.data import given
+from fedsim.study.submit import refusing_together
 
 
 def refuse_inside_a_plugin() -> None:
@@ -58,3 +64,31 @@ def spelt(value: Any, key: str = "") -> Any:
     if key == "problem":
         return {"name": call.name, **{k: spell(v) if isinstance(v, Call) else v for k, v in call.options.items()}}
     return spell(call)
+
+
+def _with_names(value: Any, key: str, names: dict[int, str]) -> Any:
+    """`value`, with each array or frame that is given as data saved once, and replaced by a name."""
+    if key in ("data", "test_data") and (kind := given.kind(value)):
+        if id(value) not in names:
+            names[id(value)] = f"<{kind} {len(names) + 1}>"
+            if launcher_size() is None or launcher_rank() == 0:
+                given.save(value, names[id(value)])
+        return names[id(value)]
+    if isinstance(value, Mapping):
+        return {inner: _with_names(item, inner, names) for inner, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_names(item, key, names) for item in value]
+    return value
+
+
+@contextmanager
+def handing_over(study: Any) -> Iterator[Any]:
+    """The study with names for its arrays and frames, which rank 0 can read until the block ends."""
+    with TemporaryDirectory(prefix="fedsim-") as folder:
+        os.environ[given.FOLDER] = folder
+        try:
+            with refusing_together():
+                named = _with_names(study, "", {})
+            yield named
+        finally:
+            os.environ.pop(given.FOLDER, None)

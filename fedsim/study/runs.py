@@ -12,6 +12,7 @@ from fedsim.core.components import checked, checked_options, option_fields
 from fedsim.core.errors import InputError, located, unknown
 from fedsim.methods.base import Method
 from fedsim.planning.spec import SAMPLING_KEYS, RunSpec
+from fedsim.planning.workers import workers_in_data
 from fedsim.problems.base import Problem
 from fedsim.results.text import shareable
 from fedsim.study.files import DATA_KEYS, Study
@@ -102,6 +103,8 @@ def _spec(settings: dict[str, Any], grid: dict[str, Any]) -> RunSpec:
     if values["problem"].get("seed") == "seed":
         values["problem"]["seed"] = values.get("seed", RunSpec.seed)
     values["until_budget"] = "bytes" in values["stop"] and "rounds" not in values
+    if "workers" not in values:
+        values |= workers_in_data(values["problem"])
     name = checked("label", settings.get("label", settings["method"].rpartition(":")[2]), str)
     if not name.strip():
         raise InputError("label is empty")

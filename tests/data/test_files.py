@@ -12,8 +12,8 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.preprocessing import StandardScaler
 
 from fedsim.core.errors import InputError
-from fedsim.data import limits, loading, text
-from fedsim.data.options import DataOptions
+from fedsim.data import limits
+from tests.data.support import dense, load, save
 from tests.support import public_data
 
 SVM = "1 1:0.5 3:2\n-1 2:-1.5\n-1\n1 1:1 2:2 3:3\n"
@@ -23,25 +23,6 @@ CSV_ROWS = [[0.5, 0, 0, 1, 1200], [-1.25, 1, 0, 0, 30], [2, 0, 0, 1, 4.5], [3, 0
 SIGNS = [1, -1, -1, 1]
 HEADER, BODY = CSV.split("\n", 1)
 EUROPEAN = CSV.replace(",", ";").replace(".", ",")
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def save(name, content):
-    with open(name, "wb") as file:  # noqa: PTH123
-        file.write(content if isinstance(content, bytes) else content.encode())
-    return name
-
-
-def load(data, workers=2, kind="signs", **options):
-    return loading.load(DataOptions(data=data, **options), workers, 0, kind)
-
-
-def dense(dataset):
-    return (dataset.features.toarray() if sparse.issparse(dataset.features) else dataset.features).tolist()
 
 
 def relabelled(positive, negative):
@@ -200,7 +181,7 @@ def test_a_test_table_is_matched_by_name_and_scaled_as_the_training_table():
         np.testing.assert_allclose(found.features[:, :-1], scaler.transform(rows), atol=1e-14)
         assert (found.features[:, -1] == 1).all()
     assert data.test.targets.tolist() == [-1, 1]
-    with pytest.raises(InputError, match="lacks the column 'width'"):
+    with pytest.raises(InputError, match=r"test\.csv: unknown column 'width'"):
         load("train.csv", test_data=save("test.csv", "kind,mass,colour\nno,1,red\n"), **KIND)
 
 
@@ -257,32 +238,10 @@ def test_oddities_far_down_a_table(odd, cause, colour):
         assert load("t.csv").train.features[:, 0].tolist() == [row / 7 for row in range(900)]
 
 
-def test_npz():
-    rows = sparse.csr_array(SVM_ROWS)
-    np.savez("dense.npz", X=np.float32(SVM_ROWS), y=["b", "a", "a", "b"], site=[7, 7, 9, 7])
-    np.savez_compressed("csr.npz", data=rows.data, indices=rows.indices, indptr=rows.indptr, shape=rows.shape, t=SIGNS)
-    first, second = load("dense.npz", worker_column="site"), load("csr.npz", target="t")
-    assert dense(first.train) == dense(second.train) == SVM_ROWS
-    assert first.train.targets.tolist() == second.train.targets.tolist() == SIGNS
-    assert first.train.owners.tolist() == [0, 0, 1, 0]
-    for arrays, cause in [
-        ({"X": [[1, 2], [np.inf, 1]], "y": [0, 1]}, "row 2: a feature is NaN or infinite"),
-        ({"X": [[1], [2]], "y": [0, 1, 1]}, "must be 2 numbers"),
-        ({"X": [[1], [2]], "y": np.array([0, None])}, "plain arrays"),
-        ({"rows": [[1], [2]], "y": [0, 1]}, "has: rows, y"),
-        ({"data": [1, 1], "indices": [0, 0], "indptr": [0, 2, 2], "shape": [2, 2], "y": [0, 1]}, "repeated"),
-        ({"data": [1, 1], "indices": [0, 9], "indptr": [0, 1, 2], "shape": [2, 2], "y": [0, 1]}, "damaged"),
-    ]:
-        np.savez("bad.npz", **arrays)
-        with pytest.raises(InputError, match=f"bad.npz.*{cause}"):
-            load("bad.npz")
-
-
 def test_limits_refuse_before_memory_runs_out(monkeypatch):
     with pytest.raises(InputError, match="limit is a third"):
         load("gaussian(rows=100000000, features=100000)")
-    for module in (text, limits):
-        monkeypatch.setattr(module, "max_bytes", lambda: 1000)
+    monkeypatch.setattr(limits, "max_bytes", lambda: 1000)
     np.savez_compressed("bomb.npz", X=np.zeros((100, 100)), y=np.arange(100) % 2)
     for name in (save("bomb.gz", gzip.compress(SVM.encode() * 100)), "bomb.npz"):
         with pytest.raises(InputError, match="a third of this machine's memory"):

@@ -1,6 +1,8 @@
 """Named data sets. Every download here is from a server that the test starts on the loopback interface."""
 
 import bz2
+import gzip
+import hashlib
 import socket
 import threading
 from functools import partial
@@ -32,11 +34,19 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+class Handler(SimpleHTTPRequestHandler):
+    """It states no length, so that a cut download looks whole."""
+
+    def send_header(self, keyword, value):
+        if keyword != "Content-Length" or "sized" in self.path:
+            super().send_header(keyword, value)
+
+
 @pytest.fixture
 def site(tmp_path, monkeypatch, cache):
     """The folder that is served as binary/."""
     (folder := tmp_path / "site" / "binary").mkdir(parents=True)
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder.parent)) as server:
+    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder.parent)) as server:
         monkeypatch.setenv("FEDSIM_DATA_URL", f"http://127.0.0.1:{server.server_port}")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield folder
@@ -62,8 +72,14 @@ def test_a_compressed_set(site):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(rows(200), "200 rows.*270"), (rows(270, 14), "14 features"), (b"<html>Sign in", "web page"), (None, "not found")],
-    ids=["short", "wide", "page", "absent"],
+    [
+        (rows(200), "200 rows.*270"),
+        (rows(270, 14), "14 features"),
+        (b"<html>Sign in\n", "web page"),
+        (None, "not found"),
+        (rows(270)[:-2], "cut short in its last line"),
+    ],
+    ids=["short", "wide", "page", "absent", "cut"],
 )
 def test_a_bad_download_is_not_kept(site, cache, content, cause):
     if content:
@@ -71,6 +87,32 @@ def test_a_bad_download_is_not_kept(site, cache, content, cause):
     with pytest.raises(InputError, match=cause):
         load("heart_scale")
     assert not list(cache.iterdir())
+
+
+def test_a_download_of_the_stated_length_needs_no_last_line_end(site, monkeypatch):
+    monkeypatch.setitem(named.REMOTE, "heart_scale", named.Remote("binary/sized", 270, 13))
+    (site / "sized").write_bytes(rows(270)[:-1])
+    assert load("heart_scale").train.features[269, 4] == 270
+
+
+def test_fashion_mnist(site, cache, monkeypatch):
+    pixels = np.random.default_rng(0).integers(256, size=(5, 784), dtype=np.uint8)
+    (folder := site.with_name("fashion-mnist")).mkdir()
+    for split, chosen in (("train", [0, 1, 2]), ("t10k", [3, 4])):
+        images = np.array([0x803, len(chosen), 28, 28], ">u4").tobytes() + pixels[chosen].tobytes()
+        labels = np.array([0x801, len(chosen)], ">u4").tobytes() + bytes(chosen)
+        for name, content in ((f"{split}-images-idx3-ubyte.gz", images), (f"{split}-labels-idx1-ubyte.gz", labels)):
+            (folder / name).write_bytes(gzip.compress(content))
+            if not name.startswith("train-images"):
+                monkeypatch.setitem(named.FASHION_DIGESTS, name, hashlib.sha256(content).hexdigest())
+    with pytest.raises(InputError, match=r"train-images.* is damaged .*not the published file"):
+        load("fashion_mnist")
+    assert not list((cache / "fashion-mnist").iterdir())
+    served = gzip.decompress((folder / "train-images-idx3-ubyte.gz").read_bytes())
+    monkeypatch.setitem(named.FASHION_DIGESTS, "train-images-idx3-ubyte.gz", hashlib.sha256(served).hexdigest())
+    data = load("fashion_mnist", test_data="fashion_mnist.t")
+    assert np.array_equal(np.vstack([data.train.features, data.test.features]), pixels / 255)
+    assert (data.train.targets.tolist(), data.test.targets.tolist()) == ([0, 1, 2], [3, 4])
 
 
 def test_offline_the_message_says_where_to_put_the_file(cache, monkeypatch):

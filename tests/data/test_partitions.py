@@ -45,6 +45,12 @@ def test_dirichlet_skews_a_regression_by_its_targets():
     assert np.ptp([targets[rows].mean() for rows in deal("dirichlet(alpha=0.05)", targets, 5)]) > 1
 
 
+@pytest.mark.parametrize(("rows", "workers"), [(10, 3), (7, 7), (2, 5), (1000, 64)])
+def test_iid_cuts_a_shuffle_as_numpy_does(rows, workers):
+    shards = np.array_split(np.random.default_rng(0).permutation(rows), workers)
+    assert [list(shard) for shard in deal("iid", np.zeros(rows), workers)] == [sorted(shard) for shard in shards]
+
+
 def test_more_workers_than_rows():
     with pytest.raises(InputError, match="151 workers are more than the 150 rows"):
         load(DataOptions(data="iris"), 151, 0, "classes")

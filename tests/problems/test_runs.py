@@ -55,7 +55,7 @@ class Misshapen(SimpleProblem):
 
 class Lean(Softmax):
     def oracle(self, shard, workers, space):
-        assert not {"scipy.optimize", "pandas", "sklearn", "pooch"} & sys.modules.keys()
+        assert not {"scipy.optimize", "pandas", "sklearn", "requests"} & sys.modules.keys()
         return super().oracle(shard, workers, space)
 """
 

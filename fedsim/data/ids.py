@@ -1,0 +1,25 @@
+"""The ids that say which worker holds a row. An id is text, exactly as typed."""
+
+import numpy as np
+import pandas as pd
+
+from fedsim.core.arrays import Array
+from fedsim.data.cells import MISSING, MISSING_NUMBER
+
+
+def ranks(cells: Array, verbatim: bool = False, drop_missing: bool = False) -> Array:
+    """Each row's place among the sorted ids, or NaN. They sort as numbers if all are.
+
+    NA is a missing id among numbers, or where missing values are expected. Otherwise it is a region or a name.
+    """
+    codes, typed = pd.factorize(cells)
+    which, ids = pd.factorize(pd.Index(typed, "string").str.strip(), sort=True)
+    numbers = pd.to_numeric(ids.to_numpy(object), errors="coerce").astype(float)
+    worded = (np.isnan(numbers) & ~ids.str.lower().isin(MISSING_NUMBER)).any()
+    spellings = {""} if verbatim or (worded and not drop_missing) else MISSING if worded else MISSING_NUMBER
+    places = np.arange(ids.size, dtype=float)
+    if not worded:
+        # The sort is stable, so ids that are one number as floats stay in the order of their text.
+        places[np.argsort(numbers, kind="stable")] = places.copy()
+    places[ids.str.lower().isin(spellings)] = np.nan
+    return places[which][codes]  # type: ignore[no-any-return]

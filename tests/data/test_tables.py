@@ -1,0 +1,156 @@
+"""What a table's cells mean. The stored hashes are those that format 1 recorded."""
+
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedsim.core.errors import InputError
+from fedsim.data import limits
+from tests.data.support import dense, load, save
+
+ADULT = "41, Private, 38, <=50K\n52, State-gov, 45, >50K\n23, Private, 20, <=50K\n47, Private, 50, >50K\n"
+LETTERS = "".join(f"{chr(65 + row % 26)},{row % 16},{row % 7},{row % 4}\n" for row in range(104))
+
+
+def column(cells):
+    return save("t.csv", "a,x,label\n" + "".join(f'"{cell}",{row},{row % 2}\n' for row, cell in enumerate(cells)))
+
+
+def test_the_layout_of_uci_adult():
+    test = "|1x3 Cross validator\n25, Private, 40, <=50K.\n38, ?, 50, >50K.\n28, Local-gov, 30, >50K.\n\n"
+    data = load(save("adult.data", ADULT + "\n"), test_data=save("adult.test", test), format="csv", drop_missing=True)
+    assert dense(data.train) == [[41, 1, 0, 38], [52, 0, 1, 45], [23, 1, 0, 20], [47, 1, 0, 50]]
+    assert data.train.targets.tolist() == [-1, 1, -1, 1]
+    assert (dense(data.test), data.test.targets.tolist()) == ([[25, 1, 0, 40], [28, 0, 0, 30]], [-1, 1])
+
+
+@pytest.mark.parametrize("cells", [["1st", "2nd"], ["<=50K", ">50K"], ["18-64", "65+"], ["jan", "may"], ["#a", "#b"]])
+def test_bounds_ranks_and_months_are_categories(cells):
+    assert dense(load(column(cells * 2)).train) == [[1, 0, 0], [0, 1, 1], [1, 0, 2], [0, 1, 3]]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "2024-03-0{}",
+        "0{}/03/2024",
+        "{}.3.24",
+        "2024-03-0{}T10:00:00Z",
+        "{} Mar 2024",
+        "March {}, 2024",
+        "2024-0{}",
+        "1{}:30",
+    ],
+)
+def test_repeated_dates_are_refused(form):
+    name = column([form.format(day) for day in (1, 2, 3)] * 10)
+    with pytest.raises(InputError, match=r"line 2: column 'a' .*a date.*ignore_columns"):
+        load(name)
+    assert load(name, ignore_columns="a").train.features.shape == (30, 1)
+    assert load(name, text_columns="a").train.features.shape == (30, 4)
+
+
+@pytest.mark.parametrize(
+    ("cells", "owners"),
+    [
+        (["1234567890123456702", "1234567890123456701"], [1, 0]),
+        (["NA", "EU", "AS", "NA"], [2, 1, 0, 2]),
+        (["10", "9", "007", "7"], [3, 2, 0, 1]),
+        (["1.10", "1.1", "1e2", "100"], [1, 0, 3, 2]),
+        (["Acme Inc.", "Acme Inc", "acme inc"], [1, 0, 2]),
+        (["7", "b", "10", "2024-03-01"], [2, 3, 0, 1]),
+    ],
+)
+@pytest.mark.parametrize("text_columns", [None, "a"])
+def test_an_id_is_text_as_typed(cells, owners, text_columns):
+    train = load(column(cells), len(set(owners)), worker_column="a", text_columns=text_columns).train
+    assert train.owners.tolist() == owners
+
+
+@pytest.mark.parametrize("cells", [["1", "2", "NA", "1"], ["a", "b", "", "a"]])
+def test_a_missing_id(cells):
+    with pytest.raises(InputError, match="line 4: the worker's id is missing"):
+        load(column(cells), worker_column="a")
+    assert load(column(cells), worker_column="a", drop_missing=True).train.owners.tolist() == [0, 1, 0]
+
+
+def test_long_numbers_as_categories_stay_apart():
+    assert dense(load(column([2**60 + 1, 2**60 + 2]), text_columns="a").train) == [[1, 0, 0], [0, 1, 1]]
+
+
+@pytest.mark.parametrize("content", [LETTERS, "".join(f"{row % 47},{row % 16},0\n" for row in range(470))])
+def test_the_label_is_never_a_guess_between_two(content):
+    with pytest.raises(InputError, match="first column or the last"):
+        load(save("t.csv", content), kind="classes")
+    assert load("t.csv", kind="classes", target=1).classes in (26, 47)
+
+
+@pytest.mark.parametrize("first", ["name,x,label\nb,1,0\n", "b,1,0\n", ""])
+def test_a_row_that_begins_like_a_comment_is_not_dropped(first):
+    content = first + "# 1 fan,2,1\nb,3,0\nc,4,1\n"
+    with pytest.raises(InputError, match=f"line {first.count(chr(10)) + 1} may be a comment or a row"):
+        load(save("t.csv", content), target=-1)
+    assert load(save("t.csv", content.replace("# ", "#")), target=-1).train.targets.size == 3 + bool(first)
+
+
+def test_a_title_with_counts():
+    content = "4,2,sick,well\n1.5,2,3,4,5,0\n2.5,1,3,4,5,1\n0.5,2,1,4,5,0\n3.5,2,3,1,5,1\n"
+    assert load(save("t.csv", content)).train.features[:, 0].tolist() == [1.5, 2.5, 0.5, 3.5]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_cells_over_several_lines_and_stray_quotes(end):
+    rows = [f"note,{row},{row % 2}" for row in range(300)]
+    lines = ["", 'note,"x', 'cm",y', *rows, '"two', 'lines",300,0']
+    train = load(save("t.csv", end.join(lines)), ignore_columns=1).train
+    assert train.features[:, 0].tolist() == list(range(301))
+    with pytest.raises(InputError, match="line 306: column 'y' has no value"):
+        load(save("t.csv", end.join([*lines, "note,1,NA"])), ignore_columns=1)
+    with pytest.raises(InputError, match="line 304: a quotation mark"):
+        load(save("t.csv", end.join([*lines[:-2], '"a,1,0', '"b,2,1'])), ignore_columns=1)
+
+
+def test_a_short_row_is_no_missing_value():
+    rows = "".join(f"{row},{row % 2},u\n" for row in range(300))
+    for options in ({"drop_missing": True}, {"text_columns": "c"}):
+        with pytest.raises(InputError, match="line 302 has 2 cell"):
+            load(save("t.csv", f"a,y,c\n{rows}1,0"), **options)
+
+
+def test_every_digit_counts_in_a_file_that_is_read_on_several_cores():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(30_000, 10)) * 10.0 ** rng.integers(-40, 40, (30_000, 10))
+    pd.DataFrame(rows).add_prefix("x").assign(y=np.arange(30_000) % 2).to_csv("t.csv", index=False)
+    assert np.array_equal(load("t.csv").train.features, rows)
+
+
+STORED = {
+    "a,b,c,y\n-0,True,007,u\n1,False,10,v\n2,True,2.0,u\n": ({"text_columns": "c"}, "8cbbbc4668e2"),
+    "site;x;y\n10;0,1;1\n9;NA;0\n9;1,25;0\n": ({"worker_column": "site", "drop_missing": True}, "69b64e2fbe5e"),
+    "zip,x,y\n" + "".join(f"{n % 1100},{n % 3},{n % 2}\n" for n in range(1200)): ({"text_columns": 1}, "8b652d2aaa8b"),
+}
+
+
+@pytest.mark.parametrize("content", STORED, ids=["dense", "workers", "sparse"])
+def test_stored_hashes_hold(content):
+    options, digest = STORED[content]
+    assert load(save("t.csv", content), **options).digest.startswith(digest)
+
+
+def test_a_file_that_expands_past_the_limit_is_refused_without_being_held(monkeypatch):
+    """The data is cut short just past the limit, so reading on would give another message."""
+    monkeypatch.setattr(limits, "HELD_AT_ONCE", 2**10)
+    member = gzip.compress(b"1,0.5\n0,1.5\n" * 2**17)
+    assert load(save("t.csv.gz", member), target=1).train.targets.size == 2**18
+    monkeypatch.setattr(limits, "max_bytes", lambda: 2**25)
+    with pytest.raises(InputError, match=r"t\.csv\.gz: its text needs .* a third of this machine's memory"):
+        load(save("t.csv.gz", member * 40 + member[:50]))
+
+
+def test_a_line_past_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_LINE", 100)
+    for name in ("t.csv", "t.svm"):
+        with pytest.raises(InputError, match="longer than the limit of 100"):
+            load(save(name, "1 1:1\n" + "1," * 200))
