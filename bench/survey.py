@@ -32,8 +32,8 @@ SLOPES = {
     "hinge": lambda z, y: -y * (y * z < 1),
     "softmax": lambda z, y: softmax(z, axis=1) - y,
 }
-UNCOMPRESSED = ("gd", "proxskip", "scaffold")
-CONTRACTIVE = ("safe_ef", "ef14", "cgd", "ef21", "ef21_sgdm", "econtrol")
+UNCOMPRESSED = ("gd", "proxskip", "scaffold", "marina_p")
+CONTRACTIVE = ("safe_ef", "ef14", "cgd", "ef21", "ef21_sgdm", "econtrol", "clag")
 
 
 def floor_seconds(loss, rows, features, density, workers):

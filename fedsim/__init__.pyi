@@ -4,7 +4,14 @@
 from . import testing as testing
 from .api import run as run, tune as tune
 from .compressors.base import Compressor as Compressor
-from .compressors.codec import Codec as Codec, Contractive as Contractive, Exact as Exact, Unbiased as Unbiased
+from .compressors.codec import (
+    Codec as Codec,
+    Contractive as Contractive,
+    Exact as Exact,
+    Shape as Shape,
+    Unbiased as Unbiased,
+    Updates as Updates,
+)
 from .compressors.standalone import compressor as compressor
 from .compressors.vector import VectorCompressor as VectorCompressor
 from .core.components import Count as Count, Fraction as Fraction, NonNegative as NonNegative, Positive as Positive

@@ -1,73 +1,36 @@
 """All that a method or a problem knows of the network. Calls block, and every byte is charged.
 
-The two sides make matching calls in the same order. `where` is a mask of the workers that take part:
-over the cohort on the workers' side, over all workers on the server's. Both sides must derive the same
-mask, from `coins` or from something sent.
+The two sides make matching calls in the same order. A link holds only the workers that take part in the round.
+`where` is a mask over its `workers`, which leaves out more of them. Both sides must derive the same mask, from
+`coins` or from something sent.
 """
 
-from dataclasses import dataclass
 from typing import Protocol
-
-import numpy as np
 
 from fedsim.compressors.codec import Codec
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.randomness import Draws, Purpose
-from fedsim.core.state import PerWorker
-
-
-@dataclass
-class Backlog:
-    """The server's record of a vector whose updates reach a worker only when it takes part.
-
-    It holds the latest updates, and never as many bytes of them as the vector itself would cost.
-    """
-
-    channel: int
-    """Tells the vectors of one run apart. The workers' `Replicas` have the same."""
-    seen: Array
-    """How many updates each worker's copy includes."""
-    messages: Array
-    costs: Array
-    """A row of the ledger's counts for each message."""
-    updates: int = 0
-
-    @classmethod
-    def empty(cls, workers: int, channel: int = 0) -> "Backlog":
-        return cls(channel, np.zeros(workers, np.int64), np.empty(0, np.uint8), np.empty((0, 4), np.int64))
-
-
-@dataclass
-class Replicas:
-    """Each worker's copy of such a vector, as it was when the worker last took part."""
-
-    channel: int
-    seen: PerWorker
-    rows: PerWorker
-    updates: int = 0
-    """How many updates the server has posted. The method counts them."""
-
-    @classmethod
-    def of(cls, vector: Array, workers: int, channel: int = 0) -> "Replicas":
-        return cls(channel, np.zeros(workers, np.int64), np.tile(vector, (workers, 1)))
 
 
 class Link(Protocol):
     n: int
     """The number of workers in the run."""
     workers: Array
-    """The numbers of this side's workers: the cohort's, or all on the server."""
+    """The numbers of those who take part in this round, rising: in this process, or all of them on the server."""
+    share: float
+    """The share of the n workers that take part in this round."""
     round: int
     """The round under way, from 0; −1 during the start."""
+
+    @property
+    def weights(self) -> Array | None:
+        """Each of `workers`' rows of data over the mean of all n workers'. None if all hold equally many."""
 
     def coin(self, p: float) -> bool:
         """True with probability p, the same everywhere, at no cost."""
 
     def coins(self, p: float | list[float] | Array) -> Mask:
         """An independent coin for each of `workers`, the same on both sides. p may list all n workers'."""
-
-    def sample(self, count: int) -> Mask:
-        """Which of `workers` are among `count` of all n, drawn without replacement. The same on both sides."""
 
     def draws(self, purpose: Purpose, draw: int = 0) -> Draws:
         """Random streams of this round, one for each of `workers`."""
@@ -88,28 +51,40 @@ class ServerLink(Link, Protocol):
     def send_adding(self, rows: Array, codec: Codec, to: Array, times: float = 1.0, where: Mask | None = None) -> None:
         """`to += times * send(rows, codec, where)`, with work in proportion to the entries sent."""
 
-    def catch_up(self, replicas: Replicas, codec: Codec, dense: Codec, where: Mask) -> Array:
-        """The other end of `WorkerLinks.catch_up`. Returns the vector, which is stale if nobody is in `where`."""
+    def send_flags(self, flags: Mask) -> None:
+        """Send a boolean from each worker."""
 
     def receive(self, codec: Codec, where: Mask | None = None) -> Array:
         """The server's broadcast; zero if nobody in the cohort is in `where`."""
+
+    def receive_each(self, codec: Codec) -> Array:
+        """Each worker's own vector from the server, as rows."""
 
     def receive_scalar(self) -> float: ...
 
     def receive_flag(self) -> bool: ...
 
+    def fresh_sample(self) -> Draws:
+        """Random streams for a sample that this round has not used yet."""
+
 
 class WorkerLinks(Link, Protocol):
-    """The server's links to all workers."""
+    """The server's links to the workers."""
 
     def sum(self, codec: Codec, where: Mask | None = None, weights: Array | None = None) -> Array:
-        """The sum, in worker order, of the vectors sent. `weights` has an entry for each of the n workers."""
+        """The sum, in worker order, of the vectors sent. `weights` has an entry for each of `workers`."""
 
-    def mean(self, codec: Codec | None = None, where: Mask | None = None) -> Array:
+    def mean(self, codec: Codec | None = None, where: Mask | None = None, weights: Array | None = None) -> Array:
         """The mean over the senders of their vectors or, without a codec, their numbers; zero if none."""
 
+    def stack(self, codec: Codec, where: Mask | None = None) -> Array:
+        """The vectors sent, a row for each of `workers`; zero for those left out."""
+
     def scalars(self, where: Mask | None = None) -> Array:
-        """The number that each worker sent; zero for those left out."""
+        """The number that each of `workers` sent; zero for those left out."""
+
+    def flags(self) -> Mask:
+        """The boolean that each of `workers` sent."""
 
     def sum_and_compressed(self, codec: Codec, then: Codec, where: Mask | None = None) -> tuple[Array, Array]:
         """Σ v_i and Σ Q_i(v_i), where the v_i arrive by `codec` and the server itself applies Q = `then`."""
@@ -117,14 +92,8 @@ class WorkerLinks(Link, Protocol):
     def send(self, vector: Array, codec: Codec, where: Mask | None = None) -> Array:
         """Broadcast a vector, charged once for each receiver. Returns what they decode."""
 
-    def post(self, backlog: Backlog, replica: Array, update: Array, codec: Codec, dense: Codec) -> None:
-        """Add the compressed `update` to `replica` and to the backlog, and send nothing yet.
-
-        `replica` is rounded to what `dense` carries, so that both ways of catching up give the same bits.
-        """
-
-    def catch_up(self, backlog: Backlog, replica: Array, dense: Codec, where: Mask) -> None:
-        """Send each worker in `where` the updates that it has missed, or `replica` if that is cheaper."""
+    def send_each(self, rows: Array, codec: Codec) -> Array:
+        """Send each of `workers` its own row. Returns what they decode."""
 
     def send_scalar(self, value: float) -> float:
         """Broadcast a number. Returns what the workers decode."""

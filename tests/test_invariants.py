@@ -37,7 +37,8 @@ def test_problems(tmp_path):
     listed = [*convex.runs(tmp_path), *neural.runs(tmp_path)]
     unlisted = Problem.names.keys() - {run["problem"]["name"] for run in listed} - neural.UNAVAILABLE
     runs = [*listed, *({"problem": {"name": name}} for name in sorted(unlisted))]
-    assert_conform(runs, method="safe_ef", uplink="top_k(ratio=0.5)", step=0.01)
+    sampled = [{"workers_per_round": 2, "threshold": 0.1, **run} for run in runs]
+    assert_conform([*runs, *sampled], method="safe_ef", uplink="top_k(ratio=0.5)", step=0.01)
 
 
 LEAKY = """

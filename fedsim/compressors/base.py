@@ -1,12 +1,13 @@
 """What a compressor is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
 from fedsim.compressors import NAMES
 from fedsim.compressors.entries import Entries
 from fedsim.core.arrays import Array
-from fedsim.core.components import Component
+from fedsim.core.components import Component, option_fields
 from fedsim.core.errors import InputError
 from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
@@ -14,7 +15,7 @@ from fedsim.wire.frames import Reader, Writer
 
 
 class Memory(NamedTuple):
-    """A sender's compressor state, and which of its rows the vectors being written belong to."""
+    """A compressor's state at one end, and which of its rows the vectors in hand belong to."""
 
     state: Any
     rows: Array
@@ -36,6 +37,15 @@ class Compressor(Component, ABC):
     """Whether it loses no more than float32 rounding."""
     plain_type: ClassVar[str | None] = None
     """The type of the entries, where a payload is nothing but an array of them."""
+    broadcasts: ClassVar[bool] = True
+    """Whether one message can serve all workers."""
+
+    def parts(self) -> Iterator["Compressor"]:
+        """This compressor, and those that it is made of."""
+        yield self
+        for name in option_fields(type(self)):
+            if isinstance(part := getattr(self, name), Compressor):
+                yield from part.parts()
 
     def check(self, space: Space) -> None:
         """Raise `InputError` if the options do not fit vectors of `space`."""
@@ -85,8 +95,13 @@ class Compressor(Component, ABC):
         return self
 
     def start(self, space: Space, senders: int) -> Any:
-        """The state that `senders` senders keep between messages: a dataclass of `PerWorker` arrays."""
+        """The first state of `senders` streams of messages: arrays with a row each, in dataclasses or dicts."""
         return None
+
+    @property
+    def remembers(self) -> bool:
+        """Whether the receiver keeps that state too, and so needs every message."""
+        return False
 
     def entries(self, space: Space) -> int:
         """How many entries a message decodes to, at most."""
@@ -110,3 +125,7 @@ class Compressor(Component, ABC):
     @abstractmethod
     def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
         """Consume each message's payload. Raises `PayloadError` on bytes that `write` cannot have made."""
+
+    def read_remembering(self, source: Reader, space: Space, draws: Draws, memory: Memory) -> Entries:
+        """`read`, for a compressor that `remembers`."""
+        raise NotImplementedError

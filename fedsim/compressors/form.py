@@ -38,7 +38,8 @@ def _or_nan(constant: float | None) -> float:
 
 
 class Form:
-    def __init__(self, compressor: Compressor, space: Space, role: Role) -> None:
+    def __init__(self, compressor: Compressor, space: Space, role: Role, name: str = "") -> None:
+        """`name` tells its state from that of the other compressors in a run."""
         if space.size > MAX_SIZE:
             raise InputError(f"a vector of {space.size} entries is past the limit of {MAX_SIZE}")
         with located(str(compressor)):
@@ -51,6 +52,12 @@ class Form:
                 f"{compressor} is biased, and this method needs an unbiased compressor. Use one such as rand_k, "
                 f"or make it unbiased with induced(biased={compressor}, unbiased=rand_k(…))."
             )
+        _, *parts = compressor.parts()
+        if part := next((part for part in parts if part.remembers), None):
+            raise InputError(f"{part} keeps state at both ends, so it cannot be a part of another compressor")
+        self.name = name
+        self.has_state = compressor.start(space, 1) is not None
+        self.remembers = compressor.remembers
         self.divisor = 1.0
         if role is Role.CONTRACTIVE:
             self.divisor, delta = contraction
@@ -82,10 +89,13 @@ class Form:
         entries.index_bits = out.index_bits
         return out.framed(), entries
 
-    def decode(self, source: Reader, draws: Draws) -> Entries:
+    def decode(self, source: Reader, draws: Draws, memory: Memory | None = None) -> Entries:
         if source.nils is not None:
-            return self._decode_with_nils(source, ~source.nils, draws)
-        entries = self.compressor.read(source, self.space, draws)
+            return self._decode_with_nils(source, ~source.nils, draws, memory)
+        if memory is None:
+            entries = self.compressor.read(source, self.space, draws)
+        else:
+            entries = self.compressor.read_remembering(source, self.space, draws, memory)
         source.finish()
         entries.index_bits = source.index_bits
         entries.scale /= self.divisor
@@ -115,10 +125,11 @@ class Form:
             entries.index_bits += sent.index_bits
         return np.concatenate(messages), entries
 
-    def _decode_with_nils(self, source: Reader, finite: Array, draws: Draws) -> Entries:
+    def _decode_with_nils(self, source: Reader, finite: Array, draws: Draws, memory: Memory | None) -> Entries:
         entries = Entries(np.full((finite.size, self.space.size), np.nan, self._dtype))
         if finite.any():
-            sent = self.decode(source.part(finite), draws.of(draws.workers[finite]))
+            own = memory and Memory(memory.state, memory.rows[finite])
+            sent = self.decode(source.part(finite), draws.of(draws.workers[finite]), own)
             entries.values[finite] = sent.dense(self.space.size)
             entries.index_bits = sent.index_bits
         return entries

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fedsim.compressors.base import Compressor
+from fedsim.compressors.channels import Channels
 from fedsim.compressors.form import Form, Role
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
@@ -42,7 +43,10 @@ def _as_row(x: Any) -> Array:
 
 
 class Standalone:
-    """A compressor, in its unbiased form where it has one. Both ends need the same `seed`; use each for one vector."""
+    """A compressor, in its unbiased form where it has one. Both ends need the same `seed`; use each for one vector.
+
+    A compressor with state keeps one for what this object encodes, and one for what it decodes.
+    """
 
     def __init__(self, compressor: Compressor, shapes: Sequence[Sequence[int]], workers: int, worker: int) -> None:
         if not all(isinstance(shape, Sequence) for shape in shapes):
@@ -52,13 +56,14 @@ class Standalone:
         self._workers = _whole("workers", workers, 1, 2**30)
         self._worker = np.array([_whole("worker", worker, 0, workers - 1)])
         self._forms: dict[tuple[int, np.dtype[Any]], Form] = {}
+        self._channels = Channels()
 
     def _form(self, size: int, dtype: np.dtype[Any] = _FLOAT64) -> Form:
         if (form := self._forms.get((size, dtype))) is None:
             if self._shapes and (total := sum(map(math.prod, self._shapes))) != size:
                 raise InputError(f"the shapes hold {total} entries, and the vector {size}")
             space = Space(size, dtype.name, self._workers, self._shapes)
-            form = self._forms[size, dtype] = Form(self.compressor, space, Role.ANY)
+            form = self._forms[size, dtype] = Form(self.compressor, space, Role.ANY, str(size))
         return form
 
     def _draws(self, seed: int) -> Draws:
@@ -67,7 +72,8 @@ class Standalone:
     def encode(self, x: Any, seed: int = 0) -> bytes:
         """One whole message for the entries of `x`, in row-major order."""
         row = _as_row(x)
-        return self._form(row.size, row.dtype).encode_one(row, self._draws(seed)).tobytes()
+        form, draws = self._form(row.size, row.dtype), self._draws(seed)
+        return (self._channels.encode(form, row, draws)[0] if form.has_state else form.encode_one(row, draws)).tobytes()
 
     def decode(self, payload: bytes, size: int, seed: int = 0) -> Array:
         """The flat float64 vector of `size` entries. Raises `PayloadError` if `payload` is no message of this codec."""
@@ -75,7 +81,7 @@ class Standalone:
             raise InputError(f"payload must be the bytes that encode returned, not {type(payload).__name__}")
         form = self._form(_whole("size", size, 1))
         with np.errstate(all="ignore"):
-            return form.decode_one(np.frombuffer(bytearray(payload), np.uint8), self._draws(seed))
+            return self._channels.decode_one(form, np.frombuffer(bytearray(payload), np.uint8), self._draws(seed))
 
     def omega(self, size: int) -> float | None:
         """ω for vectors of `size` entries, or None if it is biased."""

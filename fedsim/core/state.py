@@ -3,6 +3,7 @@
 import dataclasses
 import typing
 from collections.abc import Iterator
+from functools import cache
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -13,9 +14,10 @@ from fedsim.core.errors import InputError
 
 PER_WORKER = "per worker"
 SHARED = "shared"
+_VALUES = (np.ndarray, np.generic, int, float, str)
 
 PerWorker: TypeAlias = Annotated[Array, PER_WORKER]
-"""One row for each worker of the cohort."""
+"""One row for each of the cohort's workers that take part."""
 Shared: TypeAlias = Annotated[Array, SHARED]
 """The same on every worker, so a cohort holds one copy."""
 
@@ -26,21 +28,24 @@ def _placement(hint: Any) -> str | None:
     return next(filter(None, map(_placement, typing.get_args(hint))), None)
 
 
+@cache
+def _fields(cls: type) -> list[tuple[str, str | None]]:
+    return [(field.name, _placement(type_hints(cls)[field.name])) for field in dataclasses.fields(cls)]
+
+
 def _leaves(node: Any, path: tuple[str, ...], placement: str | None) -> Iterator[tuple[str, Any, str | None]]:
-    if isinstance(node, Component):
+    if node is None or isinstance(node, _VALUES):
+        yield "/".join(path), node, placement
+    elif isinstance(node, Component):
         return
-    if dataclasses.is_dataclass(node):
-        hints = type_hints(type(node))
-        for field in dataclasses.fields(node):
-            inner = _placement(hints[field.name]) or placement
-            yield from _leaves(getattr(node, field.name), (*path, field.name), inner)
+    elif dataclasses.is_dataclass(node):
+        for name, own in _fields(node.__class__):
+            yield from _leaves(getattr(node, name), (*path, name), own or placement)
     elif isinstance(node, dict):
         for key, child in node.items():
             if not isinstance(key, str) or "/" in key:
                 raise InputError(f"state '{'.'.join(path)}' has the key {key!r}. Keys must be text without a '/'.")
             yield from _leaves(child, (*path, key), placement)
-    elif node is None or isinstance(node, np.ndarray | np.generic | int | float | str):
-        yield "/".join(path), node, placement
     else:
         raise InputError(
             f"state '{'.'.join(path)}' is a {type(node).__name__}, which a checkpoint cannot hold. "

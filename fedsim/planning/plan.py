@@ -8,8 +8,8 @@ from fedsim.core.components import checked_options
 from fedsim.core.errors import InputError, located
 from fedsim.core.space import Space
 from fedsim.methods.base import Bound, Method
-from fedsim.methods.output import OutputKind
-from fedsim.methods.settings import rebuild
+from fedsim.methods.parts.output import OutputKind
+from fedsim.methods.resolve import rebuild
 from fedsim.planning.spec import RunSpec, Stop
 from fedsim.problems.base import Optimum, Problem
 
@@ -40,7 +40,17 @@ class Plan:
     plugins: dict[str, str]
     """The digest of each of the user's own files that the run needs."""
     work: float
-    """About how many nanoseconds the workers' gradients take together."""
+    """About how many nanoseconds the workers' gradients take together in a round."""
+    participants: int
+    """How many workers take part in a round."""
+    weights: Array | None
+    """Each worker's rows of data over the mean, unless they are equal."""
+    history_gap: int | None
+    """The rounds between the history's rows, where evaluating is too costly for the default schedule."""
+    revision: str | None
+    """A rule that has been corrected since format 1, and that changes this run."""
+    hints: list[str]
+    """What about the problem could make a run stall."""
 
     def continuing(self, stored: dict[str, Any]) -> "Plan":
         """This run with the numbers that it began with, whose last bits can differ on another machine.
@@ -58,6 +68,10 @@ class Plan:
 
     def problem(self) -> Problem:
         return build_problem(self.spec.problem)
+
+    @property
+    def samples_workers(self) -> bool:
+        return self.participants < self.space.workers
 
     @property
     def x_star(self) -> Array | None:

@@ -1,27 +1,28 @@
 """Rank 0's work before round 0, outside any method: read the pooled data, and decide every setting."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fedsim.compressors.codec import Codec
 from fedsim.core.arrays import Array
-from fedsim.core.components import Positive, check_keys, checked, option_fields
+from fedsim.core.components import Positive, check_keys, checked
 from fedsim.core.errors import InputError, located
 from fedsim.core.notation import as_call, listed
 from fedsim.launch.signals import Interruption
 from fedsim.methods.base import Method
-from fedsim.methods.settings import describe, resolve
+from fedsim.methods.resolve import describe, resolve
 from fedsim.planning.fingerprints import plugin_files
 from fedsim.planning.plan import Plan, build_problem
 from fedsim.planning.spec import SAMPLING_KEYS, RunSpec
 from fedsim.problems.base import Instance, Problem
 from fedsim.problems.facts import Facts
 
-MAX_STATE_ENTRIES = 2**33
-"""The limit on dimension × workers: 64 GiB for one float64 array of per-worker state."""
+_COSTLY_EVALUATION = 1e7
+"""Nanoseconds. Where an evaluation takes longer than this and than some rounds, the default history is thinned."""
+_LEAST_ROUND = 1e5
 
 
 def data_key(spec: RunSpec) -> str:
@@ -59,6 +60,15 @@ def _relative(value: Any) -> Any:
     return value.replace(f"{Path.cwd()}/", "") if isinstance(value, str) and Path.cwd().name else value
 
 
+def _history_gap(spec: RunSpec, evaluation: float, round: float) -> int | None:
+    """Far enough apart that evaluations take about a tenth of the time, but at least twenty to a run."""
+    rounds = evaluation / (round + _LEAST_ROUND)
+    if spec.evaluate_every or evaluation < _COSTLY_EVALUATION or rounds < 4:
+        return None
+    gap = math.ceil(min(10 * rounds, spec.rounds / 20))
+    return gap if gap > 1 else None
+
+
 class Preparer:
     """Holds one problem's pooled data at a time."""
 
@@ -80,21 +90,18 @@ class Preparer:
     def plan(self, spec: RunSpec) -> Plan:
         with self._interruption.at_once(), located(f"run '{spec.label}'"):
             problem, cls, instance = (build_problem(spec.problem), Method.find(spec.method), self.instance(spec))
-            if instance.space.size * spec.workers > MAX_STATE_ENTRIES:
-                raise InputError(f"dimension × workers is above the limit of {MAX_STATE_ENTRIES:,}")
             if instance.constrained and not cls.handles_constraint and not spec.ignore_constraint:
                 raise InputError(
                     f"{spec.method} cannot handle this problem's constraint. Use safe_ef, "
                     "or set ignore_constraint = true to run it on the objective alone."
                 )
-            defaults = {key: value for key, value in problem.method_defaults.items() if key in option_fields(cls)}
-            facts = Facts(problem, instance, _start(spec.x0, instance, problem), spec.rounds, defaults | spec.options)
+            output = spec.output or problem.output or cls.default_output
+            x0 = _start(spec.x0, instance, problem)
+            facts = Facts(problem, instance, x0, spec.rounds, spec.options, cls.defaults_on(problem), output)
             facts.constrained &= not spec.ignore_constraint
             method = resolve(cls, facts)
-            if isinstance(downlink := getattr(method, "downlink", None), Codec) and not downlink.uniform:
-                raise InputError("downlink: a broadcast has one compressor for all workers")
-            output = spec.output or problem.output or cls.default_output
-            facts.given["output"] = output
+            theory = method.theory(method, facts)
+            work = instance.gradient_work(facts.batch) * theory.share * theory.gradients_a_round()
             bound = method.bound(facts)
             settings = {key: _relative(value) for key, value in describe(method).items()}
             options = [*settings.values(), *(value for key, value in spec.problem.items() if key != "name")]
@@ -110,7 +117,12 @@ class Preparer:
                 constants=facts.used,
                 data_hash=instance.data_hash,
                 plugins=plugin_files([spec.method, spec.problem["name"]], options),
-                work=instance.work,
+                work=work,
+                participants=method.participants(spec.workers),
+                weights=instance.weights,
+                history_gap=_history_gap(spec, instance.evaluation_work, work),
+                revision=theory.revision(),
+                hints=instance.hints(),
             )
             if spec.stop.distance is not None and plan.x_star is None:
                 raise InputError("stop.distance needs a unique, known optimum (l2 > 0). Stop on gap or grad_norm.")

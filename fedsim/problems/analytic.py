@@ -63,6 +63,9 @@ class Formula(Sampled):
     def oracle(self, shard: dict[str, Any], workers: Array, space: Space) -> Oracle:
         return FormulaOracle(self, workers)
 
+    def select(self, shard: dict[str, Any], places: Array) -> dict[str, Any]:
+        return shard
+
 
 class FormulaInstance(Instance):
     def __init__(self, formula: Formula, workers: int) -> None:
@@ -104,13 +107,9 @@ class FormulaOracle(Oracle):
         super().__init__(workers)
         self.formula = formula
         self.lowest = formula.solution().value
-        self.draws: Draws | None = None
 
     def begin_round(self, server: ServerLink) -> None:
         self.draws = server.draws(Purpose.SAMPLE)
-
-    def resample(self, draws: Draws) -> None:
-        self.draws = draws
 
     def _for_each(self, function: Any, x: Array) -> Array:
         return function(x) if x.ndim > 1 else function(x[None]).repeat(self.workers.size, axis=0)  # type: ignore[no-any-return]
@@ -121,6 +120,13 @@ class FormulaOracle(Oracle):
         return self.formula.thinned(gradients, self.draws) if self.draws and self.formula.batch else gradients
 
     grad_g = grad_f
+
+    def f(self, x: Array) -> Array:
+        self.samples += 1
+        if self.draws and self.formula.batch:
+            # Only l1_norm has minibatches, and it is the product of x and its subgradient.
+            return (x * self.formula.thinned(self.measure_gradient(x), self.draws)).sum(axis=1)  # type: ignore[no-any-return]
+        return self._for_each(self.formula.value, x)
 
     def g(self, x: Array) -> Array:
         self.samples += self.formula.constraint_batch or 1

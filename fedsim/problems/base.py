@@ -2,14 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.components import Component, Seed
+from fedsim.core.errors import InputError
 from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
 from fedsim.links import ServerLink, WorkerLinks
@@ -22,6 +24,8 @@ class Smoothness:
     L_i: Array
     L_row: float = 0.0
     """The largest constant of a one-row estimate of any f_i."""
+    own: tuple[float, float] | None = None
+    """max L_i and `L_row` of the workers' own functions, where those are not the f_i: see `Oracle.own_grad_f`."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,18 @@ class Instance(ABC):
     data_hash: str = ""
     work: float = math.inf
     """About how many nanoseconds all workers' gradients take together. It only guides the use of ranks."""
+    evaluation_work: float = 0.0
+    """The same for one evaluation. It only guides the history's schedule."""
+    weights: Array | None = None
+    """Each worker's rows of data over the mean, unless they are equal. They weight the f_i already."""
+
+    def gradient_work(self, batch: int | None) -> float:
+        """`work`, for minibatches of this size."""
+        return self.work
+
+    def hints(self) -> list[str]:
+        """Sentences on what could make a run on this problem stall, with the cure."""
+        return []
 
     def start(self) -> Array:
         """x⁰, unless the study gives one."""
@@ -94,10 +110,14 @@ class Instance(ABC):
 
 
 class Oracle(ABC):
-    """A cohort's f_i and g_i. `x` is one point for all, or a row a worker. Results are new arrays, a row a worker."""
+    """Some workers' f_i and g_i. `x` is one point for all, or a row each. Results are new arrays, a row a worker."""
 
     state: Any = None
     """A dataclass of `PerWorker` and `Shared` values that outlive a round, if there are any."""
+    draws: Draws | None = None
+    """The randomness of the sample in use, if the oracle is noisy."""
+    link: ServerLink
+    """The runtime sets it."""
 
     def __init__(self, workers: Array) -> None:
         self.workers = workers
@@ -107,11 +127,34 @@ class Oracle(ABC):
     def begin_round(self, server: ServerLink) -> None:  # noqa: B027
         """Draw the sample that this round's calls share. What it sends is charged."""
 
-    def resample(self, draws: Draws) -> None:  # noqa: B027
+    def end_round(self, server: ServerLink) -> None:  # noqa: B027
+        """Where workers are sampled, send what cannot wait for a next round."""
+
+    def resample(self, draws: Draws | None = None) -> None:
         """Draw a fresh sample within a round, as a local step needs. It sends nothing."""
+        self.draws = draws or self.link.fresh_sample()
 
     @abstractmethod
     def grad_f(self, x: Array) -> Array: ...
+
+    def own_grad_f(self, x: Array) -> Array:
+        """`grad_f` of each worker's mean loss and the penalty, where f_i also weights that loss by its rows."""
+        return self.grad_f(x)
+
+    def f(self, x: Array) -> Array:
+        """The values, on the sample that `grad_f` uses."""
+        raise InputError("this problem's oracle has no values f_i for a method")
+
+    def full_grad_f(self, x: Array) -> Array:
+        """∇f_i on all rows, whatever `batch` is."""
+        if (gradients := self.measure_gradient(x)) is None:
+            raise InputError("this problem has no exact gradients")
+        self.samples += 1
+        return gradients
+
+    def hessian(self, x: Array) -> Array:
+        """∇²f_i on all rows: a d × d matrix a worker."""
+        raise InputError("this problem has no Hessians")
 
     def g(self, x: Array) -> Array:
         raise NotImplementedError("this problem has no constraint")
@@ -132,6 +175,60 @@ class Oracle(ABC):
         return self.measure(x, draws), self.measure_gradient(x)
 
 
+class SomeWorkers(Oracle):
+    """Some of a cohort's workers, by asking the oracle of them all."""
+
+    def __init__(self, whole: Oracle, workers: Array) -> None:
+        super().__init__(workers)
+        self._whole, self._places = whole, workers - whole.workers[0]
+
+    def _ask(self, call: Callable[[Array], Any], x: Array) -> Any:
+        if x.ndim == 2:
+            rows, x = x, np.repeat(x[:1], self._whole.workers.size, axis=0)
+            x[self._places] = rows
+        before = self._whole.samples[self._places]
+        answer = call(x)
+        self.samples += self._whole.samples[self._places] - before
+        if isinstance(answer, dict):
+            return {name: values[self._places] for name, values in answer.items()}
+        return None if answer is None else answer[self._places]
+
+    def begin_round(self, server: ServerLink) -> None:
+        seated, server.workers = server.workers, self._whole.workers
+        self._whole.begin_round(server)
+        server.workers = seated
+
+    def resample(self, draws: Draws | None = None) -> None:
+        self._whole.resample((draws or self.link.fresh_sample()).of(self._whole.workers))
+
+    def measure(self, x: Array, draws: Draws) -> Any:
+        return self._ask(lambda x: self._whole.measure(x, draws.of(self._whole.workers)), x)
+
+    def grad_f(self, x: Array) -> Any:
+        return self._ask(self._whole.grad_f, x)
+
+    def own_grad_f(self, x: Array) -> Any:
+        return self._ask(self._whole.own_grad_f, x)
+
+    def f(self, x: Array) -> Any:
+        return self._ask(self._whole.f, x)
+
+    def full_grad_f(self, x: Array) -> Any:
+        return self._ask(self._whole.full_grad_f, x)
+
+    def hessian(self, x: Array) -> Any:
+        return self._ask(self._whole.hessian, x)
+
+    def g(self, x: Array) -> Any:
+        return self._ask(self._whole.g, x)
+
+    def grad_g(self, x: Array) -> Any:
+        return self._ask(self._whole.grad_g, x)
+
+    def measure_gradient(self, x: Array) -> Any:
+        return self._ask(self._whole.measure_gradient, x)
+
+
 class Coordinator:
     """The server's side of a problem. It never sees training data."""
 
@@ -139,6 +236,13 @@ class Coordinator:
 
     def begin_round(self, workers: WorkerLinks) -> None:
         """The other end of `Oracle.begin_round`."""
+
+    def end_round(self, workers: WorkerLinks) -> None:
+        """The other end of `Oracle.end_round`."""
+
+    def briefing(self) -> dict[str, Any]:
+        """The `Shared` values of `Oracle.state`, by path, for evaluating workers who have sat rounds out."""
+        return {}
 
     def summarise(self, measures: Mapping[str, Array]) -> dict[str, float]:
         """History columns, from every worker's `Oracle.measure`."""
@@ -157,6 +261,10 @@ class Problem(Component, ABC):
     names = NAMES
     method_defaults: ClassVar[Mapping[str, Any]] = {}
     """Settings that suit this problem, for the methods that have them. The study's own win."""
+    local_defaults: ClassVar[Mapping[str, Any] | None] = None
+    """The same for methods whose `step` is the workers' own, if they differ."""
+    rounds_together: ClassVar[int] = 1
+    """For how many rounds in a row the same workers are drawn."""
     output: ClassVar[Literal["last", "mean", "weighted"] | None] = None
     """The `output` that suits this problem, if not each method's own."""
 
@@ -169,6 +277,19 @@ class Problem(Component, ABC):
     @abstractmethod
     def oracle(self, shard: dict[str, Any], workers: Array, space: Space) -> Oracle:
         """The oracle of a cohort, from `Instance.shard`. Runs share the shard, so leave it unchanged."""
+
+    def select(self, shard: dict[str, Any], places: Array) -> dict[str, Any] | None:
+        """The shard of those of a cohort's workers who stand at `places` in it. It should copy no data."""
+        return None
+
+    def oracles(self, shard: dict[str, Any], cohort: range, space: Space) -> Callable[[Array], Oracle]:
+        """What gives the oracle of any of a cohort's workers, in its first state."""
+        if self.select(shard, np.arange(1)) is not None:
+            return lambda workers: self.oracle(self.select(shard, workers - cohort.start) or {}, workers, space)
+        whole = self.oracle(shard, np.arange(cohort.start, cohort.stop), space)
+        if whole.state is not None or type(self.coordinator(space)).begin_round is not Coordinator.begin_round:
+            raise InputError("this problem's oracle has state or traffic, so to sample workers it needs `select`")
+        return partial(SomeWorkers, whole)
 
     def coordinator(self, space: Space) -> Coordinator:
         return Coordinator()

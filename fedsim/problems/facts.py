@@ -10,6 +10,7 @@ from fedsim.core.errors import InputError
 from fedsim.problems.base import Instance, Problem, Smoothness
 
 Value = TypeVar("Value")
+_MOST_GRADIENT_ENTRIES = 1 << 25
 
 
 def _needed(value: Value | None, what: str, way_forward: str = "Give a number instead.") -> Value:
@@ -21,7 +22,16 @@ def _needed(value: Value | None, what: str, way_forward: str = "Give a number in
 class Facts:
     """The papers' constants. Asking for one that the problem lacks refuses the run, with the reason."""
 
-    def __init__(self, problem: Problem, instance: Instance, x0: Array, rounds: int, given: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        instance: Instance,
+        x0: Array,
+        rounds: int,
+        stated: Mapping[str, Any],
+        defaults: Mapping[str, Any],
+        output: str,
+    ) -> None:
         self.problem = problem
         self.instance = instance
         self.space = instance.space
@@ -29,11 +39,16 @@ class Facts:
         self.d = instance.space.size
         self.constrained = instance.constrained
         self.x0 = x0
-        self.given = dict(given)
-        """The method's settings as the study spelt them."""
+        self.output = output
+        self.given = {**defaults, **stated}
+        """The method's settings as the study, or else the problem, spelt them."""
+        self.stated = set(stated)
+        self.rules: dict[str, str] = {}
+        """For each setting that is left to a rule, "auto" or "theory"."""
         self.used: dict[str, float] = {}
         """The constants that were asked for."""
-        self._rounds = rounds
+        self.rounds = rounds
+        """For a rule to see whether it needs `T`."""
 
     def _use(self, name: str, value: float) -> float:
         self.used[name] = float(value)
@@ -42,7 +57,7 @@ class Facts:
     @property
     def T(self) -> int:
         """The number of rounds. A run whose settings use it cannot be extended."""
-        return int(self._use("T", self._rounds))
+        return int(self._use("T", self.rounds))
 
     @property
     def smooth(self) -> bool:
@@ -88,6 +103,16 @@ class Facts:
     def L_batch(self) -> float:
         """What minibatches add to a worker's expected smoothness."""
         return self._use("L_batch", self._smoothness.L_row / self.batch) if self.batch else 0.0
+
+    @property
+    def L_own(self) -> float:
+        """`L_max` of the workers' own functions, which do not weight their losses by their rows."""
+        return self._use("L_own", own[0]) if (own := self._smoothness.own) else self.L_max
+
+    @property
+    def L_own_batch(self) -> float:
+        own = self._smoothness.own
+        return self._use("L_own_batch", own[1] / self.batch) if own and self.batch else self.L_batch
 
     @property
     def curvature(self) -> float:
@@ -139,6 +164,11 @@ class Facts:
             return 0.0
         noise = self.instance.constraint_noise(self.x0, 2 * self.R)
         return self._use("sigma", _needed(noise, "a bound on the constraint's noise"))
+
+    @property
+    def holds_gradients(self) -> bool:
+        """Whether `gradients` is small enough to be worked out for a bound."""
+        return self.n * self.d <= _MOST_GRADIENT_ENTRIES
 
     def gradients(self, x: Array) -> Array:
         return _needed(self.instance.gradients(x), "every worker's exact gradient")

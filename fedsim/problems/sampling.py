@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -35,21 +36,46 @@ class Sampled(Problem):
         return math.sqrt(2 * (spread**2 / 4 + self.constraint_noise**2) / (1 - math.exp(-2)))
 
 
-@kernel
-def choose_rows(keys: Array, bounds: Array, batch: int) -> Array:
-    """`batch` distinct rows of each worker, by Floyd's algorithm, or all its rows if it has no more.
+def row_weights(counts: Array) -> Array | None:
+    """`Instance.weights`, from each worker's number of rows."""
+    return None if counts.min() == counts.max() else counts * counts.size / counts.sum()
 
-    Worker i holds rows `bounds[i]` up to `bounds[i + 1]`, and draws with `keys[i]`.
-    """
-    chosen = np.empty(min(bounds[-1], keys.size * min(batch, bounds[-1])), np.int64)
-    taken = np.zeros(bounds[-1], np.bool_)
+
+def select_workers(parts: dict[str, dict[str, Any]], places: Array) -> dict[str, dict[str, Any]]:
+    """`Problem.select`, for sets of rows in which worker i holds `counts[i]` from `starts[i]`."""
+    return {
+        name: {**part, "starts": part["starts"][places], "counts": part["counts"][places]}
+        for name, part in parts.items()
+    }
+
+
+@kernel
+def select_rows(starts: Array, counts: Array) -> Array:
+    """All rows of each worker in turn. Worker i holds `counts[i]` rows from `starts[i]`."""
+    rows = np.empty(counts.sum(), np.int64)
+    slot = 0
+    for worker in range(starts.size):
+        for row in range(starts[worker], starts[worker] + counts[worker]):
+            rows[slot] = row
+            slot += 1
+    return rows
+
+
+@kernel
+def choose_rows(keys: Array, starts: Array, counts: Array, batch: int) -> Array:
+    """The same for `batch` distinct rows of each worker, by Floyd's algorithm, or all if it has no more."""
+    chosen = np.empty(np.minimum(counts, batch).sum(), np.int64)
+    taken = np.zeros(counts.max(), np.bool_)
     slot = 0
     for worker in range(keys.size):
-        start, stop = bounds[worker], bounds[worker + 1]
-        for top in range(max(start, stop - batch), stop):
-            pick = start + random_below(keys[worker], top - start, top - start + 1)
-            pick = top if taken[pick] or stop - start <= batch else pick
+        first, count = slot, counts[worker]
+        for top in range(max(0, count - batch), count):
+            pick = random_below(keys[worker], top, top + 1)
+            pick = top if taken[pick] or count <= batch else pick
             taken[pick] = True
             chosen[slot] = pick
             slot += 1
-    return chosen[:slot]
+        for own in range(first, slot):
+            taken[chosen[own]] = False
+            chosen[own] += starts[worker]
+    return chosen

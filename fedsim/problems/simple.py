@@ -47,6 +47,10 @@ class SimpleProblem(Problem):
     def constraint_gradient(self, x: Array, data: Any) -> Array:
         raise InputError(f"{type(self).__name__} has a constraint, so it needs a constraint_gradient too")
 
+    def hessian(self, x: Array, data: Any) -> Array:
+        """∇²f_i, for second-order methods."""
+        raise InputError(f"this method needs {type(self).__name__} to have a hessian(self, x, data)")
+
     def smoothness(self, data: Any) -> float | None:
         """L_i, which default and theory steps need. L is taken to be their mean."""
         return None
@@ -64,6 +68,9 @@ class SimpleProblem(Problem):
 
     def oracle(self, shard: dict[str, Any], workers: Array, space: Space) -> Oracle:
         return SimpleOracle(self, workers, shard["data"])
+
+    def select(self, shard: dict[str, Any], places: Array) -> dict[str, Any]:
+        return {"data": [shard["data"][place] for place in places.tolist()]}
 
     @property
     def constrained(self) -> bool:
@@ -90,6 +97,14 @@ class SimpleOracle(Oracle):
     def grad_f(self, x: Array) -> Array:
         self.samples += 1
         return self.measure_gradient(x)
+
+    def f(self, x: Array) -> Array:
+        self.samples += 1
+        return self.objective(x)
+
+    def hessian(self, x: Array) -> Array:
+        self.samples += 1
+        return self._each(self.problem.hessian, x, self.problem.size, self.problem.size)
 
     def g(self, x: Array) -> Array:
         self.samples += 1

@@ -7,7 +7,7 @@ from fedsim.core.components import Component
 from fedsim.data.partitions import Partition
 from fedsim.data.sources import data_sets
 from fedsim.methods.base import Method
-from fedsim.methods.optimizers import Optimizer
+from fedsim.methods.parts.optimizers import Optimizer
 from fedsim.problems.base import Problem
 from fedsim.study.files import bundled_studies
 

@@ -80,7 +80,7 @@ def _settings(plan: Plan) -> dict[str, _Setting]:
         "data": _Setting(plan.data_hash),
         "plug-in code": _Setting(sorted(plan.plugins.values())),
         "rounds": _Setting(horizon if "T" in plan.constants else None),
-        "revision": _Setting(getattr(plan, "revision", None)),
+        "revision": _Setting(plan.revision),
     }
 
 
@@ -124,7 +124,7 @@ def namesakes(plans: list[Plan]) -> set[str]:
 
 def _corrected_rule(plan: Plan, record: Record, different: list[str], shared_names: set[str]) -> str | None:
     if "revision" in different and "method" not in different:
-        return getattr(plan, "revision", None)
+        return plan.revision
     if "revision" in record["identity"]:
         return None
     # What follows was so in the first release, whose identities have no revision.

@@ -50,6 +50,8 @@ def record(outcome: Outcome, position: int) -> Record:
         "constants": plan.constants,
         "optimal_value": plan.optimum and plan.optimum.value,
         "bound_column": plan.bound and plan.bound.column,
+        "hints": plan.hints,
+        "history_gap": plan.history_gap,
         "data_hash": plan.data_hash,
         "plugins": plan.plugins,
         "versions": _versions(),

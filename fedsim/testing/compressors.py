@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fedsim.compressors.base import Compressor
+from fedsim.compressors.channels import Channels
 from fedsim.compressors.form import Form, Role
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
@@ -40,14 +41,15 @@ def _draws(seed: int) -> Draws:
 
 def _faults(form: Form, x: Array) -> Iterator[str]:
     given = x[None].copy()
-    sent = [form.encode(given, _draws(seed)) for seed in range(_DRAWS)]
-    decoded = np.array([form.decode_one(message, _draws(seed)) for seed, (message, _) in enumerate(sent)])
+    sent = [Channels().encode(form, given, _draws(seed)) for seed in range(_DRAWS)]
+    decoded = np.array([Channels().decode_one(form, message, _draws(seed)) for seed, (message, _) in enumerate(sent)])
     if not np.array_equal(given[0], x):
         yield "it changes its input"
     if not np.isfinite(decoded).all():
         yield "it decodes to numbers that are not finite"
         return
-    if any(form.encode(x[None].copy(), _draws(seed))[0].tobytes() != sent[seed][0].tobytes() for seed in range(20)):
+    again = (Channels().encode(form, x[None].copy(), _draws(seed))[0] for seed in range(20))
+    if any(message.tobytes() != sent[seed][0].tobytes() for seed, message in enumerate(again)):
         yield "one seed gives different bytes. Draw only from the generator that it is given"
     if not np.array_equal(decoded, [entries.dense(x.size)[0] for _, entries in sent]):
         yield "the sender continues with another vector than the receiver decodes"

@@ -28,5 +28,15 @@ def pack_flag(flag: bool) -> Array:
     return np.array([_TRUE if flag else _FALSE], np.uint8)
 
 
+def pack_flags(flags: Array) -> Array:
+    return np.where(flags, _TRUE, _FALSE).astype(np.uint8)
+
+
+def unpack_flags(buffer: Array, count: int) -> Array:
+    if buffer.size != count:
+        raise PayloadError(f"{buffer.size} bytes are not {count} msgpack boolean(s)")
+    return buffer == _TRUE  # type: ignore[no-any-return]
+
+
 def unpack_flag(buffer: Array) -> bool:
     return bool(buffer[0] == _TRUE)

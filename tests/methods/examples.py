@@ -4,6 +4,7 @@ from tests.support import BREAST_CANCER
 
 CONSTRAINED = {**BREAST_CANCER, "name": "neyman_pearson", "budget": 0.5}
 TOP, RAND = "top_k(k=3)", "rand_k(k=3)"
+SAMPLED = {"workers_per_round": 2}
 
 RUNS = [
     {"method": "safe_ef", "uplink": TOP, "downlink": "rand_k(k=10)", "problem": CONSTRAINED},
@@ -23,4 +24,14 @@ RUNS = [
     {"method": "fedavg", "uplink": TOP, "prox": 0.1, "local_steps": 3, "participation": 0.6},
     {"method": "scaffold", "local_steps": 3, "downlink": TOP, "participation": 0.4},
     {"method": "scaffold", "local_steps": 3},
+    {"method": "vr_diana", "uplink": RAND, "batch": 4, "p": 0.4},
+    {"method": "marina_p", "downlink": "perm_k"},
+    {"method": "clag", "uplink": TOP, "zeta": 50},
+    *(
+        {"method": name, "uplink": TOP, "downlink": TOP, **SAMPLED}
+        for name in ("ef14", "ef21_sgdm", "econtrol", "clag")
+    ),
+    *({"method": name, "uplink": TOP, "problem": CONSTRAINED, **SAMPLED} for name in ("safe_ef", "cgd")),
+    *({"method": name, "uplink": RAND, **SAMPLED} for name in ("rand_diana", "dcgd_star", "gdci", "vr_gdci", "ef21_p")),
+    {"method": "vr_diana", "uplink": RAND, "batch": 4, "p": 0.4, **SAMPLED},
 ]

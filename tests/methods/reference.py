@@ -6,6 +6,7 @@ from fedsim.compressors.codec import Codec
 from fedsim.core.randomness import SHARED, Draws, Purpose, sample_without_replacement
 from fedsim.core.space import Space
 from fedsim.planning.prepare import Preparer
+from fedsim.problems.sampling import choose_rows
 from fedsim.study.files import read_study
 from fedsim.study.runs import expand_runs
 from tests.support import sparse_classes
@@ -18,7 +19,9 @@ class Logistic:
         path = folder / "classes.libsvm"
         self.a, self.y = sparse_classes(path, rows, d)
         self.n, self.d, self.l2 = n, d, l2
-        self.shards = np.array_split(np.argsort(self.y, kind="stable"), n)
+        shards = np.array_split(np.argsort(self.y, kind="stable"), n)
+        # A worker numbers its sparse rows from the shortest.
+        self.shards = [shard[np.lexsort([shard, np.count_nonzero(self.a[shard], axis=1)])] for shard in shards]
         self.study = {"name": "logistic", "data": str(path), "l2": l2, "partition": "by_label"}
         self.L = np.linalg.norm(self.a, 2) ** 2 / (4 * rows) + l2
         self.L_i = np.array([n * np.linalg.norm(self.a[shard], 2) ** 2 / (4 * rows) + l2 for shard in self.shards])
@@ -34,6 +37,10 @@ class Logistic:
 
     def gradients(self, x):
         return self._sums(x, np.full(self.y.size, self.n / self.y.size))[1] + self.l2 * x
+
+    def on_rows(self, x, rows):
+        """The gradients on each worker's minibatch."""
+        return self._sums(x, np.isin(np.arange(self.y.size), rows) / len(rows[0]))[1] + self.l2 * x
 
     def of_class(self, x, label):
         return self._sums(x, self.n * (self.y == label) / np.sum(self.y == label))
@@ -63,8 +70,21 @@ class Chance:
         kept = form.encode(np.ones(rows.shape), draws.child(6) if derived else draws)[1].dense(rows.shape[1]) != 0
         return kept * rows * (rows.shape[1] / k)
 
-    def coins(self, p, round):
-        return Draws(self.seed, Purpose.COIN, round, 1, self.workers).uniform(1)[:, 0] < p
+    def down(self, rows, round, exchange):
+        """Perm-K, as the server applies it to each worker's row."""
+        form = Codec("perm_k(values=float64)", Space(rows.shape[1], workers=self.n)).forms[0]
+        draws = Draws(self.seed, Purpose.DOWNLINK, round, exchange, self.workers)
+        hands = form.encode(np.ones(rows.shape), draws)[1].dense(rows.shape[1]) != 0
+        assert (hands.sum(axis=0) == 1).all()
+        return hands * rows * self.n
+
+    def minibatches(self, shards, batch, round):
+        keys = Draws(self.seed, Purpose.SAMPLE, round, 0, self.workers).child(0).keys()
+        picks = choose_rows(keys, 0 * self.workers, np.array([len(shard) for shard in shards]), batch)
+        return [shard[own] for shard, own in zip(shards, picks.reshape(self.n, batch), strict=True)]
+
+    def coins(self, p, round, toss=1):
+        return Draws(self.seed, Purpose.COIN, round, toss, self.workers).uniform(1)[:, 0] < p
 
     def coin(self, p, round):
         return Draws(self.seed, Purpose.COIN, round, 1, np.array([SHARED])).uniform(1)[0, 0] < p

@@ -8,12 +8,12 @@ from scipy import optimize
 from sklearn.datasets import dump_svmlight_file, load_breast_cancer, load_wine
 
 from fedsim.methods import NAMES
-from fedsim.methods.optimizers import NAMES as OPTIMIZERS
+from fedsim.methods.parts.optimizers import NAMES as OPTIMIZERS
 from tests.methods.reference import Logistic
 from tests.support import BREAST_CANCER, run
 
-UNCOMPRESSED = ("gd", "scaffold", "proxskip")
-CONTRACTIVE = ("safe_ef", "ef14", "cgd", "ef21", "ef21_sgdm", "econtrol")
+UNCOMPRESSED = ("gd", "scaffold", "proxskip", "marina_p")
+CONTRACTIVE = ("safe_ef", "ef14", "cgd", "ef21", "ef21_sgdm", "econtrol", "clag")
 NEIGHBOURHOODS = {
     "safe_ef": 1e-4,
     "ef14": 0.01,
@@ -37,8 +37,8 @@ def by_default(method, variant, **options):
     return {"label": f"{method} {variant}", "method": method, "uplink": uplink(method), **ending, **options}
 
 
-BOTH_WAYS = sorted(NAMES.keys() - {"proxskip", "locodl"})
-PARTIAL = ("diana", "ef21", "scaffold")
+BOTH_WAYS = sorted(NAMES.keys() - {"proxskip", "locodl", "marina_p"})
+PARTIAL = ("diana", "ef21", "scaffold", "rand_diana", "ef21_sgdm", "econtrol", "clag", "vr_diana", "vr_gdci")
 PRECISE = ("diana", "rand_diana", "ef21", "marina", "adiana", "proxskip", "locodl")
 FLOAT32 = [(method, "float32", {}) for method in NAMES]
 FLOAT32 += [(method, "float32 partial", {"participation": 0.5}) for method in PARTIAL]
@@ -87,6 +87,8 @@ def results(tmp_path_factory, cases):
     runs = [by_default(method, "plain") for method in NAMES]
     runs += [by_default(method, "both ways", downlink="top_k(ratio=0.3)") for method in BOTH_WAYS]
     runs += [by_default(method, "partial", participation=0.4, downlink="top_k(ratio=0.3)") for method in PARTIAL]
+    runs += [by_default("marina_p", "both ways", downlink="perm_k"), by_default("vr_diana", "batches", batch=2)]
+    runs += [by_default(method, "few", participation=0.4, rounds=1000) for method in NEIGHBOURHOODS]
     runs += [by_default(method, "precise", stop={"distance": 1e-24}, rounds=3000) for method in PRECISE]
     runs += [by_default(method, "sampled", batch=2, rounds=200) for method in NAMES]
     runs += [by_default(method, "hinge", rounds=300, stop={}, **{"problem.name": "hinge"}) for method in NONSMOOTH]
@@ -103,10 +105,16 @@ def results(tmp_path_factory, cases):
     "label",
     [f"{method} plain" for method in NAMES]
     + [f"{method} both ways" for method in BOTH_WAYS]
-    + [f"{method} partial" for method in PARTIAL],
+    + [f"{method} partial" for method in PARTIAL]
+    + ["marina_p both ways", "vr_diana batches"],
 )
 def test_convergence(results, label):
     assert results[label].history.distance.iloc[-1] <= NEIGHBOURHOODS.get(label.split()[0], 1e-12)
+
+
+@pytest.mark.parametrize("method", NEIGHBOURHOODS)
+def test_sampling_widens_a_neighbourhood_but_does_not_upset_the_default_step(results, method):
+    assert results[f"{method} few"].history.distance.iloc[-1] < 1
 
 
 @pytest.mark.parametrize("method", PRECISE)

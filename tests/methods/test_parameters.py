@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from fedsim.core.errors import InputError
-from fedsim.methods import NAMES
 from tests.methods.reference import Logistic, plan
 
 N, OMEGA, DELTA = 5, 3, 0.25
 RAND, TOP = "rand_k(k=3)", "top_k(k=3)"
-SAMPLING = {"gd", "dcgd", "dcgd_shift", "diana", "ef21", "fedavg", "scaffold"}
+NEED_EVERYONE = ["adiana", "dasha", "locodl", "marina", "marina_p", "proxskip"]
 
 
 @pytest.fixture(scope="module")
@@ -153,6 +152,9 @@ REFUSALS = [
     ({"method": "rand_diana", "p": "per_worker([0.5, 0.5])"}, "needs 5 values"),
     ({"method": "rand_diana", "p": "vector([0.5, 0.5])"}, "needs 5 values"),
     ({"method": "diana", "participation": 3}, "participation"),
+    ({"method": "diana", "workers_per_round": 6}, "more than the 5 workers"),
+    ({"method": "diana", "workers_per_round": 2, "participation": 0.4}, "Give one of them"),
+    ({"method": "ef14", "workers_per_round": 2, "step": "theory"}, "needs every worker in every round"),
     ({"method": "gd", "optimizer": "2 * auto"}, "only a number can be multiplied"),
     ({"method": "gd", "horizon": "2 * auto"}, "only a number can be multiplied"),
     ({"method": "gd", "step": "theory / 2"}, r'a multiple, as "0.5 \* theory"'),
@@ -174,7 +176,7 @@ def test_refusal(f, options, message):
         plan(problem=f.study, workers=N, run=[options])
 
 
-@pytest.mark.parametrize("method", sorted(NAMES.keys() - SAMPLING))
+@pytest.mark.parametrize("method", NEED_EVERYONE)
 def test_participation_is_refused_even_when_given_for_all_runs(f, method):
     with pytest.raises(InputError, match=r"needs every worker in every round.*diana.*fedavg"):
         plan(problem=f.study, participation=0.5, run=[{"method": "diana"}, {"method": method}])

@@ -1,5 +1,7 @@
 """Every method, over MPI with float64 on the wire, equals a plain transcription of its rule."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from tests.support import run
 SEED = 4
 TOP, RAND = (f"{name}(k={paper.K}, values=float64)" for name in ("top_k", "rand_k"))
 REFRESH = [0.1, 0.3, 0.5, 0.7, 1.0]
+TWO = {"workers_per_round": 2}
 SWITCH = {"step": 0.4, "threshold": 0.01}
 BUDGET, SWITCH_ROUNDS = 0.45, 150
 
@@ -30,6 +33,12 @@ CASES = {
     "ef21": case("ef21", paper.ef21, study={"uplink": TOP}),
     "ef21 partial": case("ef21", paper.ef21, study={"uplink": TOP, "participation": 0.4}, participants=2),
     "ef21_sgdm": case("ef21_sgdm", paper.ef21, {"eta": 0.3}, {"uplink": TOP}),
+    "ef21_sgdm partial": case("ef21_sgdm", paper.ef21, {"eta": 0.3}, {"uplink": TOP, **TWO}, participants=2),
+    "ef14 partial": case("ef14", paper.ef14, study={"uplink": TOP, **TWO}, participants=2),
+    "clag": case("clag", paper.clag, {"zeta": 9.0}, {"uplink": TOP}),
+    "marina_p": case("marina_p", paper.marina_p, {"p": 0.2}, {"downlink": "perm_k(values=float64)"}),
+    "vr_diana": case("vr_diana", paper.vr_diana, {"alpha": 0.2, "p": 0.3, "batch": 3}, {"uplink": RAND}),
+    "rand_diana partial": case("rand_diana", paper.rand_diana, {"p": 0.4}, {"uplink": RAND, **TWO}, participants=2),
     "econtrol": case("econtrol", paper.econtrol, {"eta": 0.2}, {"uplink": TOP}),
     "dcgd": case("dcgd", paper.diana, study={"uplink": RAND}),
     "dcgd partial": case("dcgd", paper.diana, study={"uplink": RAND, "participation": 0.6}, participants=3),
@@ -78,6 +87,7 @@ def results(problem, tmp_path_factory):
     constrained = {**problem.study, "name": "neyman_pearson", "budget": BUDGET}
     switching = {**SWITCH, "problem": constrained, "uplink": TOP, "downlink": TOP, "rounds": SWITCH_ROUNDS}
     runs += [{"method": method, "evaluate_every": 50, **switching} for method in ("safe_ef", "cgd")]
+    runs += [{"label": f"{name} partial", "method": name, **switching, **TWO} for name in ("safe_ef", "cgd")]
     counterexample = {
         "problem": {"name": "l1_norm"},
         "x0": f"vector([{COUNTEREXAMPLE_STEP / 2}, -1])",
@@ -119,6 +129,20 @@ def test_safe_ef_is_algorithm_1(problem, results):
 def test_cgd_is_the_switch_without_the_buffer(problem, results):
     _, last = paper.algorithm_1(problem, **SWITCH, budget=BUDGET, rounds=SWITCH_ROUNDS, feedback=False)
     np.testing.assert_allclose(results["cgd"].x, last, rtol=0, atol=1e-9)
+
+
+def test_sampled_workers_decide_the_switch_and_keep_their_buffers(problem, results):
+    shared = {
+        **SWITCH,
+        "budget": BUDGET,
+        "rounds": SWITCH_ROUNDS,
+        "present": partial(Chance(SEED, problem.n).present, 2),
+    }
+    feasible, _ = paper.algorithm_1(problem, **shared)
+    assert 20 < len(feasible) < SWITCH_ROUNDS - 20
+    np.testing.assert_allclose(results["safe_ef partial"].x, np.mean(feasible, axis=0), rtol=0, atol=1e-9)
+    _, last = paper.algorithm_1(problem, **shared, feedback=False)
+    np.testing.assert_allclose(results["cgd partial"].x, last, rtol=0, atol=1e-9)
 
 
 def test_the_counterexample_in_every_round(results):

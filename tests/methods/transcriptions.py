@@ -32,29 +32,61 @@ def adam(f, chance, step):
     return x
 
 
-def algorithm_1(f, step, threshold, budget, rounds, feedback=True):
+def algorithm_1(f, step, threshold, budget, rounds, feedback=True, present=lambda t: slice(None)):
     """Safe-EF with Top-K both ways. Returns the feasible iterates and the last one."""
     (x, e), w, feasible = zeros(f), np.zeros(f.d), []
-    for _ in range(rounds):
-        g, grad_g = f.of_class(x, +1)
-        if g.mean() - budget <= threshold:
+    for t in range(rounds):
+        (g, grad_g), those = f.of_class(x, +1), present(t)
+        if g[those].mean() - budget <= threshold:
             feasible.append(x)
             h = f.of_class(x, -1)[1] + f.l2 * x
         else:
             h = grad_g
-        v = top(e + h, K)
-        e = e + h - v if feedback else e
+        v = top(e + h, K)[those]
+        if feedback:
+            e[those] += h[those] - v
         w = w - step * v.mean(axis=0)
         x = x + top(w - x, K)
     return feasible, x
 
 
-def ef14(f, chance, step):
+def ef14(f, chance, step, participants=None):
     x, e = zeros(f)
-    for _ in range(T):
-        corrected = e + f.gradients(x)
+    for t in range(T):
+        present = chance.present(participants or f.n, t)
+        corrected = (e + f.gradients(x))[present]
         v = top(corrected, K)
-        x, e = x - step * v.mean(axis=0), corrected - v
+        x, e[present] = x - step * v.mean(axis=0), corrected - v
+    return x
+
+
+def clag(f, chance, step, zeta):
+    (x, g), old, skipped = zeros(f), 0, 0
+    for _ in range(T):
+        x = x - step * g.mean(axis=0)
+        new = f.gradients(x)
+        sending = np.square(new - g).sum(axis=1) > zeta * np.square(new - old).sum(axis=1)
+        g, old, skipped = g + sending[:, None] * top(new - g, K), new, skipped + np.sum(~sending)
+    assert 0.2 < skipped / (T * f.n) < 0.8
+    return x
+
+
+def marina_p(f, chance, step, p):
+    x, w = zeros(f)
+    for t in range(T):
+        move = -step * f.gradients(w).mean(axis=0)
+        x = x + move
+        w = np.tile(x, (f.n, 1)) if chance.coin(p, t) else w + chance.down(np.tile(move, (f.n, 1)), t, exchange=2)
+    return x
+
+
+def vr_diana(f, chance, step, alpha, p, batch):
+    (x, h), w = zeros(f), np.zeros(f.d)
+    for t in range(T):
+        rows = chance.minibatches(f.shards, batch, t)
+        g = f.on_rows(x, rows) - f.on_rows(w, rows) + f.gradients(w)
+        m = chance.rand(g - h, K, t)
+        x, h, w = x - step * (h + m).mean(axis=0), h + alpha * m, x if chance.coin(p, t) else w
     return x
 
 
@@ -63,8 +95,9 @@ def ef21(f, chance, step, eta=1.0, participants=None):
     (x, g), v = zeros(f), 0
     for t in range(T):
         x = x - step * g.mean(axis=0)
-        v = (1 - eta) * v + eta * f.gradients(x)
-        g = g + chance.present(participants or f.n, t)[:, None] * top(v - g, K)
+        present = chance.present(participants or f.n, t)[:, None]
+        v = v + present * eta * (f.gradients(x) - v)
+        g = g + present * top(v - g, K)
     return x
 
 
@@ -101,12 +134,13 @@ def ef21_p(f, chance, step):
     return w
 
 
-def rand_diana(f, chance, step, p):
-    x, h = zeros(f)
+def rand_diana(f, chance, step, p, participants=None):
+    (x, h), first = zeros(f), 2 if participants else 1
     for t in range(T):
-        g, refresh = f.gradients(x), chance.coins(p, t)[:, None]
-        m = np.where(refresh, chance.rand(g - h, K, t, exchange=2, derived=True), chance.rand(g - h, K, t))
-        x = x - step * (h + m).mean(axis=0)
+        present = chance.present(participants or f.n, t)
+        g, refresh = f.gradients(x), (chance.coins(p, t, toss=first) & present)[:, None]
+        m = np.where(refresh, chance.rand(g - h, K, t, first + 1, derived=True), chance.rand(g - h, K, t, first))
+        x = x - step * (h.mean(axis=0) + m[present].mean(axis=0))
         h = np.where(refresh, g, h)
     return x
 

@@ -235,3 +235,14 @@ def test_conditioned_has_the_constants_asked_for(noise, solution):
 def test_options_that_would_do_nothing_are_refused():
     with pytest.raises(InputError, match="Give its radius"):
         build_problem({"name": "logistic", "data": "iris", "constraint_batch": 3})
+
+
+@pytest.mark.parametrize("density", [1, 0.5])
+@pytest.mark.parametrize("name", ["ridge", "logistic", "softmax"])
+def test_hessians_values_and_full_gradients(name, density):
+    instance, oracle = on_gaussian(name, density, l2=0.01, nonconvex=0.1, batch=2)
+    x = np.linspace(-1, 1, instance.space.size)
+    oracle.resample(draws(0))
+    np.testing.assert_allclose(oracle.hessian(x), slopes_of(oracle.full_grad_f, x), atol=1e-6)
+    np.testing.assert_allclose(oracle.grad_f(x), slopes_of(oracle.f, x), atol=1e-6)
+    assert np.array_equal(oracle.full_grad_f(x), oracle.measure_gradient(x))

@@ -17,8 +17,7 @@ FIXTURES = sorted((ROOT / "tests/fixtures").glob("format*"))
 
 
 def test_todays_format_has_a_fixture():
-    assert ROOT / f"tests/fixtures/format{layout.FORMAT}" in FIXTURES
-    assert checkpoints.FORMAT == layout.FORMAT
+    assert {ROOT / f"tests/fixtures/format{number}" for number in (layout.FORMAT, checkpoints.FORMAT)} <= set(FIXTURES)
 
 
 def forget(folder, settings):
@@ -39,7 +38,8 @@ def test_stored_runs_open_and_go_on(fixture, tmp_path):
     shutil.copytree(fixture, copy := tmp_path / "copy")
     before = fedsim.load(copy / "out").summary
     assert list(before["round"]) == [20, 20]
-    forget(copy / "out/runs/diana", ["downlink"])
+    if fixture == FIXTURES[0]:
+        forget(copy / "out/runs/diana", ["downlink"])
 
     finish(copy / "study.toml", copy / "out", "--set", "rounds=40", ranks=2)
     finish(copy / "study.toml", copy / "anew", "--set", "rounds=40", ranks=2)
@@ -54,7 +54,7 @@ def test_stored_runs_open_and_go_on(fixture, tmp_path):
 
 
 def test_an_option_that_a_stored_run_lacks_counts_once_it_is_set(tmp_path):
-    shutil.copytree(FIXTURES[-1], copy := tmp_path / "copy")
+    shutil.copytree(FIXTURES[0], copy := tmp_path / "copy")
     forget(copy / "out/runs/diana", ["downlink"])
     study = copy / "study.toml"
     study.write_text(study.read_text().replace('method = "diana"', 'method = "diana"\ndownlink = "float64"'))

@@ -15,7 +15,7 @@ from fedsim.compressors.operators.floats import Float32
 from fedsim.core.arrays import Array
 from fedsim.core.components import Count, Fraction
 from fedsim.core.errors import InputError, located
-from fedsim.core.randomness import SHARED, Draws
+from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
 from fedsim.wire.frames import Reader, Writer
 from fedsim.wire.indices import max_index_bits, read_indices, write_indices
@@ -215,6 +215,8 @@ class PermK(Drawn):
     it to a multiple of n. Either way, workers who all hold x send exactly x on average.
     """
 
+    broadcasts = False
+
     @property
     def independent(self) -> bool:
         return False
@@ -233,8 +235,6 @@ class PermK(Drawn):
 
     def _deal(self, space: Space, draws: Draws) -> tuple[Array, Array]:
         """Each worker's positions, and which of them are blanks."""
-        if draws.workers[0] == SHARED:
-            raise InputError("perm_k deals the entries among the workers, so it cannot compress a broadcast")
         cards = dealt_hands(draws, space.workers, self.entries(space))
         blanks = cards >= self.copies(space) * space.size
         cards %= space.size

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fedsim.core.arrays import Array
 from fedsim.core.space import Space
@@ -17,6 +18,9 @@ from fedsim.problems.linear.losses import LogisticLoss, SquaredLoss
 from fedsim.problems.linear.models import LinearProblem
 from fedsim.problems.linear.oracle import LossTerm
 from fedsim.problems.linear.pooled import PooledTerm
+from fedsim.problems.sampling import row_weights
+
+_UNEVEN_COLUMNS = 100
 
 
 class LinearInstance(Instance):
@@ -44,7 +48,30 @@ class LinearInstance(Instance):
         self.constrained = budget is not None or self.ball is not None
         self.convex = not problem.nonconvex
         self.work = data.train.features.size * self.space.size / width
+        self.evaluation_work = self.work + 4 * self.space.size * workers
+        self.weights = row_weights(self.objective.counts)
         self.data_hash = data.digest
+
+    def gradient_work(self, batch: int | None) -> float:
+        return self.work * min(1, batch * self.space.workers / self.objective.targets.size) if batch else self.work
+
+    @cached_property
+    def _column_sizes(self) -> Array:
+        """The root mean square of each column's entries that are not zero."""
+        features = self.objective.features
+        if sparse.issparse(features):
+            squares, counts = np.bincount(features.indices, features.data**2), np.bincount(features.indices)
+        else:
+            squares, counts = np.einsum("ij,ij->j", features, features), np.count_nonzero(features, axis=0)
+        return np.sqrt(squares[squares > 0] / counts[squares > 0])
+
+    def hints(self) -> list[str]:
+        if self.problem.standardize:
+            return []
+        sizes = self._column_sizes
+        if not sizes.size or sizes.max() < _UNEVEN_COLUMNS * sizes.min():
+            return []
+        return [f"Its columns differ in scale by a factor of {sizes.max() / sizes.min():,.0f}. Set standardize = true."]
 
     def shard(self, workers: range) -> dict[str, Any]:
         return {name: term.shard(workers) for name, term in (self.terms | self.held_out).items()}
@@ -57,7 +84,12 @@ class LinearInstance(Instance):
     def _smoothness(self) -> Smoothness:
         term = self.objective
         one_row = float((term.row_weights * term.row_norms**2).max())
-        return Smoothness(self._bent(term.norm), self._bent(term.worker_norms), self._bent(one_row))
+        own = None
+        if self.weights is not None:
+            held = self.weights > 0
+            largest = (term.worker_norms[held] / self.weights[held]).max()
+            own = (float(self._bent(largest)), float(self._bent(term.row_norms.max() ** 2)))
+        return Smoothness(self._bent(term.norm), self._bent(term.worker_norms), self._bent(one_row), own)
 
     def smoothness(self) -> Smoothness | None:
         return self._smoothness if self.loss.smooth else None

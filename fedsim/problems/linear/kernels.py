@@ -181,6 +181,7 @@ def sparse_sweep(
 @kernel
 def dense_sweep(
     bounds: Array,
+    starts: Array,
     rows: Array,
     y: Array,
     weights: Array,
@@ -191,6 +192,7 @@ def dense_sweep(
     values: Array,
     gradients: Array,
 ) -> None:
+    """A worker's rows begin at `starts[worker]`, and its part of the other arrays at `bounds[worker]`."""
     width = rows.shape[1]
     # A matrix product does enough with each entry that memory is no limit, and it gains from long blocks.
     block = 4 * max(_CACHED_ENTRIES // (4 * width), 1 if z.ndim == 1 else 64)
@@ -198,9 +200,10 @@ def dense_sweep(
     _penalise(penalty, points, values, gradients)
     for worker in range(bounds.size - 1):
         x, end = points[min(worker, points.shape[0] - 1)], np.int64(bounds[worker + 1])
+        shift = starts[worker] - np.int64(bounds[worker])
         for start in range(np.int64(bounds[worker]), end, block):
             stop = min(start + block, end)
-            some, own = rows[start:stop], slopes[start:stop]
+            some, own = rows[start + shift : stop + shift], slopes[start:stop]
             if z.ndim == 1:
                 np.dot(some, x, z[start:stop])
             else:
@@ -226,5 +229,5 @@ def normal_product(rows: Array, weights: Array, v: Array) -> Array:
     """Aᵀ diag(weights) A v, in one pass over a dense A."""
     count, product = weights.size, np.empty((1, v.size))
     bounds, y, z, point = np.array([0, count], np.uint64), np.zeros(count), np.empty(count), v.reshape(1, -1).copy()
-    dense_sweep(bounds, rows, y, weights, z, SQUARED, np.zeros(3), point, np.empty(0), product)
+    dense_sweep(bounds, np.zeros(1, np.int64), rows, y, weights, z, SQUARED, np.zeros(3), point, np.empty(0), product)
     return product[0]  # type: ignore[no-any-return]

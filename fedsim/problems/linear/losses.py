@@ -13,7 +13,7 @@ from fedsim.problems.linear import kernels
 class Loss:
     targets: Literal["signs", "numbers", "classes"]
     code: int
-    """Its number in `sweeps`, which has its formula."""
+    """Its number in `kernels`, which has its formula."""
     smooth: bool = True
     curvature: float
     """The largest second derivative or, for a nonsmooth loss, that of its smooth kin."""
@@ -30,6 +30,10 @@ class Loss:
     def bend(self, z: Array, y: Array) -> Array:
         """The second derivative in z; for several outputs, its diagonal."""
         raise NotImplementedError
+
+    def hessian(self, rows: Array, z: Array, y: Array) -> Array:
+        """That of the sum of the rows' losses, in x."""
+        return rows.T @ (self.bend(z, y)[:, None] * rows)  # type: ignore[no-any-return]
 
     def steepest(self, z: Array, y: Array, reach: Array) -> Any:
         """A bound on each row's slope, for predictions within `reach` of z."""
@@ -81,6 +85,15 @@ class SoftmaxLoss(Loss):
     def bend(self, z: Array, y: Array) -> Array:
         p = self.probabilities(z, y)
         return p * (1 - p)  # type: ignore[no-any-return]
+
+    def hessian(self, rows: Array, z: Array, y: Array) -> Array:
+        p = self.probabilities(z, y)
+        weighted = (rows[:, :, None] * p[:, None]).reshape(y.size, rows.shape[1] * p.shape[1])
+        hessian: Array = -weighted.T @ weighted
+        for output in range(p.shape[1]):
+            own = slice(output, None, p.shape[1])
+            hessian[own, own] += rows.T @ weighted[:, own]
+        return hessian
 
     def steepest(self, z: Array, y: Array, reach: Array) -> Any:
         return 2**0.5

@@ -12,7 +12,7 @@ from fedsim.problems.base import Instance, Oracle
 from fedsim.problems.linear.balls import Ball, Norm
 from fedsim.problems.linear.losses import LOSSES, Loss
 from fedsim.problems.linear.oracle import LinearOracle
-from fedsim.problems.sampling import Sampled
+from fedsim.problems.sampling import Sampled, select_workers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +40,9 @@ class LinearProblem(Sampled, DataOptions):
 
     def oracle(self, shard: dict[str, Any], workers: Array, space: Space) -> Oracle:
         return LinearOracle(workers, self, self.loss_function(), self.ball(), shard)
+
+    def select(self, shard: dict[str, Any], places: Array) -> dict[str, Any]:
+        return select_workers(shard, places)
 
 
 @dataclass(frozen=True, kw_only=True)

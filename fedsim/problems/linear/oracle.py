@@ -3,49 +3,73 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from fedsim.core.arrays import Array
+from fedsim.core.errors import InputError
+from fedsim.core.jit import kernel
 from fedsim.core.randomness import Draws, Purpose
 from fedsim.links import ServerLink
 from fedsim.problems.base import Oracle
 from fedsim.problems.linear.balls import Ball
 from fedsim.problems.linear.kernels import dense_sweep, sparse_sweep
 from fedsim.problems.linear.losses import Loss
-from fedsim.problems.sampling import Sampled, choose_rows
+from fedsim.problems.sampling import Sampled, choose_rows, select_rows
 
+_ALL = 1 << 62
 _NO_VALUES, _NO_GRADIENTS = np.empty(0), np.empty((0, 0))
 
 
-class LossTerm:
-    """Σ weight · loss(a·x, y) over each worker's rows, plus a penalty. With `batch`, an unbiased estimate of that."""
+@kernel
+def _layout(held: Array, batch: int, weight: float) -> tuple[Array, Array, Array]:
+    """The rows that each worker uses, where they begin among all that are used, and each one's weight."""
+    counts = np.minimum(held, batch)
+    bounds, weights, slot = np.zeros(held.size + 1, np.uint64), np.empty(counts.sum()), 0
+    for worker in range(held.size):
+        if counts[worker]:
+            weights[slot : slot + counts[worker]] = (weight or 1 / held[worker]) * (held[worker] / counts[worker])
+            slot += counts[worker]
+        bounds[worker + 1] = slot
+    return counts, bounds, weights
 
-    def __init__(self, loss: Loss, shard: dict[str, Any], batch: int | None = None) -> None:
+
+class LossTerm:
+    """Σ weight · loss(a·x, y) over each worker's rows, plus a penalty. With `batch`, an unbiased estimate of that.
+
+    If it is the workers' `own`, the weight makes the sum a mean.
+    """
+
+    def __init__(self, loss: Loss, shard: dict[str, Any], batch: int | None = None, own: bool = False) -> None:
         self.loss, self.shard, self.batch = loss, shard, batch
-        held = np.diff(shard["bounds"])
-        self.counts = held if batch is None else np.minimum(held, batch)
-        self.weights = np.repeat(shard["weight"] * (held / np.maximum(self.counts, 1)), self.counts)
+        self.counts, self._bounds, self.weights = _layout(
+            shard["counts"], batch or _ALL, 0.0 if own else shard["weight"]
+        )
         self.predictions = np.empty((self.weights.size, *shard["shape"][1:]))
         """Those of the last call."""
-        self._bounds = np.cumsum([0, *self.counts.tolist()], dtype=np.uint64)
-        self._shape = (held.size, math.prod(shard["shape"]))
-        self._use(slice(None))
+        self._shape = (self.counts.size, math.prod(shard["shape"]))
+        if not batch:
+            everyone = self.weights.size == shard["targets"].size
+            self._use(slice(None) if everyone else select_rows(shard["starts"], shard["counts"]))
 
     def _use(self, chosen: Array | slice) -> None:
         shard = self.shard
-        rest: Any = (shard["targets"][chosen], self.weights, self.predictions, self.loss.code, shard["penalty"])
-        if "rows" in shard:
-            self._sweep: Callable[..., None] = partial(dense_sweep, self._bounds, shard["rows"][chosen], *rest)
-        else:
+        self.targets = shard["targets"][chosen]
+        rest: Any = (self.targets, self.weights, self.predictions, self.loss.code, shard["penalty"])
+        if "rows" not in shard:
             rows: Any = (shard["spans"][chosen], shard["columns"], shard["entries"])
-            self._sweep = partial(sparse_sweep, self._bounds, *rows, *rest)
+            self._sweep: Callable[..., None] = partial(sparse_sweep, self._bounds, *rows, *rest)
+        elif self.batch:
+            self._sweep = partial(dense_sweep, self._bounds, self._bounds.view(np.int64), shard["rows"][chosen], *rest)
+        else:
+            self._sweep = partial(dense_sweep, self._bounds, shard["starts"], shard["rows"], *rest)
 
     def draw(self, draws: Draws) -> None:
         """Choose the minibatch. A term with a `batch` may be used only after this."""
         assert self.batch
-        self._use(choose_rows(draws.keys(), self.shard["bounds"], self.batch))
+        self._use(choose_rows(draws.keys(), self.shard["starts"], self.shard["counts"], self.batch))
 
     def _points(self, x: Array) -> Array:
         # The kernels check no bounds.
@@ -65,10 +89,35 @@ class LossTerm:
         self._sweep(self._points(x), values := np.empty(self._shape[0]), gradients := np.empty(self._shape))
         return values, gradients
 
+    def _dense_rows(self, worker: int) -> Array:
+        shard, start = self.shard, self.shard["starts"][worker]
+        own = slice(start, start + shard["counts"][worker])
+        if "rows" in shard:
+            return shard["rows"][own]  # type: ignore[no-any-return]
+        starts, stops = shard["spans"][own].astype(np.int64).T
+        places = select_rows(starts.copy(), stops - starts)
+        rows = np.zeros((starts.size, shard["shape"][0]))
+        entries = 1.0 if shard["entries"] is None else shard["entries"][places]
+        rows[np.repeat(np.arange(starts.size), stops - starts), shard["columns"][places]] = entries
+        return rows
+
+    def hessian(self, x: Array) -> Array:
+        if not self.loss.smooth:
+            raise InputError("this problem's loss is not smooth, so it has no Hessians")
+        self.value(x)
+        count, size = self._shape
+        l2, nonconvex, _ = self.shard["penalty"]
+        hessians = np.empty((count, size, size))
+        for worker, (start, stop) in enumerate(pairwise(self._bounds.tolist())):
+            own = self.loss.hessian(self._dense_rows(worker), self.predictions[start:stop], self.targets[start:stop])
+            np.multiply(own, self.shard["weight"], out=hessians[worker])
+        hessians[:, np.arange(size), np.arange(size)] += l2 + nonconvex * (2 - 6 * x**2) / (1 + x**2) ** 3
+        return hessians
+
     def accuracy(self) -> Array:
         """Each worker's weighted count of the labels that the last call predicted."""
-        correct = self.loss.correct(self.predictions, self.shard["targets"])
-        return self.shard["weight"] * np.diff(np.concatenate([[0], np.cumsum(correct)])[self.shard["bounds"]])  # type: ignore[no-any-return]
+        correct = self.loss.correct(self.predictions, self.targets)
+        return self.shard["weight"] * np.diff(np.concatenate([[0], np.cumsum(correct)])[self._bounds])  # type: ignore[no-any-return]
 
 
 class BallTerm:
@@ -92,67 +141,78 @@ _GRAD_F, _GRAD_G, _G, _NOISE = range(4)
 class LinearOracle(Oracle):
     def __init__(self, workers: Array, options: Sampled, loss: Loss, ball: Ball | None, shard: dict[str, Any]) -> None:
         super().__init__(workers)
-        self.options = options
-        self.objective = LossTerm(loss, shard["objective"])
-        self.test = LossTerm(loss, shard["test"]) if "test" in shard else None
-        self.constraint: LossTerm | BallTerm | None = BallTerm(ball, workers.size) if ball else None
-        if "constraint" in shard:
-            self.constraint = LossTerm(loss, shard["constraint"])
-        calls = {
-            _GRAD_F: ("objective", options.batch),
-            _GRAD_G: ("constraint", options.batch),
-            _G: ("constraint", options.constraint_batch),
-        }
-        self.minibatches = {
-            call: LossTerm(loss, shard[name], batch) for call, (name, batch) in calls.items() if batch and name in shard
-        }
-        self.noisy = bool(self.minibatches or options.constraint_noise)
-        self.draws: Draws | None = None
+        self.options, self.loss, self.shard = options, loss, shard
+        self.ball = BallTerm(ball, workers.size) if ball else None
+        self.noisy = bool(options.batch or options.constraint_batch or options.constraint_noise)
+        self._terms: dict[tuple[str, int | None, bool], LossTerm] = {}
+
+    def _term(self, name: str, batch: int | None = None, own: bool = False) -> LossTerm:
+        if (name, batch, own) not in self._terms:
+            self._terms[name, batch, own] = LossTerm(self.loss, self.shard[name], batch, own)
+        return self._terms[name, batch, own]
 
     def begin_round(self, server: ServerLink) -> None:
         if self.noisy:
             self.draws = server.draws(Purpose.SAMPLE)
 
-    def resample(self, draws: Draws) -> None:
+    def resample(self, draws: Draws | None = None) -> None:
         if self.noisy:
-            self.draws = draws
+            super().resample(draws)
 
-    def _counted(self, term: LossTerm | BallTerm | None, call: int) -> LossTerm | BallTerm:
-        if self.draws and call in self.minibatches:
-            (term := self.minibatches[call]).draw(self.draws.child(call))
-        if term is None:
-            raise NotImplementedError("this problem has no constraint")
+    def _counted(self, name: str, batch: int | None = None, call: int = _GRAD_F, own: bool = False) -> LossTerm:
+        if batch and self.draws:
+            term = self._term(name, batch, own)
+            term.draw(self.draws.child(call))
+        else:
+            term = self._term(name, None, own)
         self.samples += term.counts
         return term
 
+    def _constraint(self, batch: int | None, call: int) -> LossTerm | BallTerm:
+        if not self.ball and "constraint" not in self.shard:
+            raise NotImplementedError("this problem has no constraint")
+        return self.ball or self._counted("constraint", batch, call)
+
     def grad_f(self, x: Array) -> Array:
-        return self._counted(self.objective, _GRAD_F).gradient(x)
+        return self._counted("objective", self.options.batch).gradient(x)
+
+    def own_grad_f(self, x: Array) -> Array:
+        return self._counted("objective", self.options.batch, own=True).gradient(x)
+
+    def f(self, x: Array) -> Array:
+        return self._counted("objective", self.options.batch).value(x)
+
+    def full_grad_f(self, x: Array) -> Array:
+        return self._counted("objective").gradient(x)
+
+    def hessian(self, x: Array) -> Array:
+        return self._counted("objective").hessian(x)
 
     def g(self, x: Array) -> Array:
-        values = self._counted(self.constraint, _G).value(x)
+        values = self._constraint(self.options.constraint_batch, _G).value(x)
         if self.draws and self.options.constraint_noise:
             values += self.options.noise_on_g(self.draws.child(_NOISE))
         return values
 
     def grad_g(self, x: Array) -> Array:
-        return self._counted(self.constraint, _GRAD_G).gradient(x)
+        return self._constraint(self.options.batch, _GRAD_G).gradient(x)
 
     def _measures(self, x: Array, objective: Array) -> dict[str, Array]:
         measures = {"objective": objective}
-        if self.constraint:
-            measures["constraint"] = self.constraint.value(x)
-        if self.test:
-            measures["test_loss"] = self.test.value(x)
-            if self.test.loss.targets != "numbers":
-                measures["test_accuracy"] = self.test.accuracy()
+        if self.ball or "constraint" in self.shard:
+            measures["constraint"] = (self.ball or self._term("constraint")).value(x)
+        if "test" in self.shard:
+            measures["test_loss"] = self._term("test").value(x)
+            if self.loss.targets != "numbers":
+                measures["test_accuracy"] = self._term("test").accuracy()
         return measures
 
     def measure(self, x: Array, draws: Draws) -> dict[str, Array]:
-        return self._measures(x, self.objective.value(x))
+        return self._measures(x, self._term("objective").value(x))
 
     def measure_gradient(self, x: Array) -> Array:
-        return self.objective.gradient(x)
+        return self._term("objective").gradient(x)
 
     def measure_with_gradient(self, x: Array, draws: Draws) -> tuple[dict[str, Array], Array]:
-        values, gradients = self.objective.value_and_gradient(x)
+        values, gradients = self._term("objective").value_and_gradient(x)
         return self._measures(x, values), gradients

@@ -62,7 +62,8 @@ class PooledTerm:
         bounds = bounds[workers.start : workers.stop + 1]
         rows = order[bounds[0] : bounds[-1]]
         return {
-            "bounds": bounds - bounds[0],
+            "starts": bounds[:-1] - bounds[0],
+            "counts": np.diff(bounds),
             **self._arrays(self.features[rows]),
             "targets": self.targets[rows],
             "shape": self.shape,

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from fedsim.data.options import DataOptions
 from fedsim.links import ServerLink
 from fedsim.problems.base import Instance, Oracle, Problem
 from fedsim.problems.neural.options import Margin
-from fedsim.problems.sampling import choose_rows
+from fedsim.problems.sampling import choose_rows, row_weights, select_rows, select_workers
 
 Part: TypeAlias = Literal["objective", "constraint", "test"]
 MAX_DENSE_ENTRIES = 2**30
@@ -29,6 +29,7 @@ class Supervised(Problem, DataOptions):
     """f is the pooled mean loss + (l2/2)‖x‖², and g the pooled mean of a second loss − `budget`."""
 
     output = "last"
+    local_defaults: ClassVar[Mapping[str, Any]] = {"step": 0.05}
 
     batch: Count = 32
     """Rows a worker for each gradient."""
@@ -46,6 +47,9 @@ class Supervised(Problem, DataOptions):
             return adam
         # The last iterate settles at the threshold only if the step dies away.
         return adam | {"schedule": "linear", "threshold": -self.margin * abs(self.budget)}
+
+    def select(self, shard: dict[str, Any], places: Array) -> dict[str, Any]:
+        return {**shard, "parts": select_workers(shard["parts"], places)}
 
 
 class Rows(NamedTuple):
@@ -75,7 +79,12 @@ class SupervisedInstance(Instance):
     ) -> None:
         self.parts, self.x0, self.space, self.data_hash, self.model = parts, x0, space, data_hash, model
         self.constrained = "constraint" in parts
-        self.work = space.workers * (1e5 + space.size * problem.batch / 5)
+        self.evaluation_work = space.workers * 2e5 + space.size * sum(len(rows.owners) for rows in parts.values()) / 10
+        self.weights = row_weights(np.bincount(parts["objective"].owners, minlength=space.workers))
+
+    def gradient_work(self, batch: int | None) -> float:
+        rows = len(self.parts["objective"].owners) / self.space.workers
+        return self.space.workers * (1e5 + self.space.size * min(rows, batch or rows) / 5)
 
     def start(self) -> Array:
         return self.x0.copy()
@@ -87,16 +96,18 @@ class SupervisedInstance(Instance):
             bounds = np.searchsorted(rows.owners[order], np.arange(workers.start, workers.stop + 1))
             own = order[bounds[0] : bounds[-1]]
             weight = self.space.workers / order.size
-            parts[name] = [rows.inputs[own], rows.targets[own], bounds - bounds[0], weight]
+            shard = Shard(rows.inputs[own], rows.targets[own], bounds[:-1] - bounds[0], np.diff(bounds), weight)
+            parts[name] = shard._asdict()
         return {"parts": parts, "model": self.model}
 
 
 class Shard(NamedTuple):
-    """A cohort's rows, of which worker i holds `bounds[i]` up to `bounds[i + 1]`."""
+    """A cohort's rows, of which worker i holds `counts[i]` from `starts[i]`."""
 
     inputs: Array
     targets: Array
-    bounds: Array
+    starts: Array
+    counts: Array
     weight: float
     """n/N, which makes the mean of the workers' sums the pooled mean."""
 
@@ -109,8 +120,7 @@ class SupervisedOracle(Oracle, ABC):
     def __init__(self, workers: Array, problem: Supervised, shard: dict[str, Any]) -> None:
         super().__init__(workers)
         self.problem = problem
-        self.parts: dict[Part, Shard] = {name: Shard(*part) for name, part in shard["parts"].items()}
-        self._draws: Draws | None = None
+        self.parts: dict[Part, Shard] = {name: Shard(**part) for name, part in shard["parts"].items()}
         # Only a method's start comes before the first round's draws.
         self._first_keys = Draws(problem.seed, Purpose.START, 0, 0, workers).keys()
 
@@ -127,34 +137,32 @@ class SupervisedOracle(Oracle, ABC):
         """The "loss" of some rows and, if they have classes, the "accuracy"."""
 
     def begin_round(self, server: ServerLink) -> None:
-        self._draws = server.draws(Purpose.SAMPLE)
-
-    def resample(self, draws: Draws) -> None:
-        self._draws = draws
+        self.draws = server.draws(Purpose.SAMPLE)
 
     def _rows(self, part: Part, batch: int | None = None, call: int = 0) -> list[Array]:
-        bounds = self.parts[part].bounds
-        if batch is None or self._draws is None:
-            return np.split(np.arange(bounds[-1]), bounds[1:-1])
-        chosen = choose_rows(self._draws.child(call).keys(), bounds, batch)
-        return np.split(chosen, np.cumsum(np.minimum(np.diff(bounds), batch))[:-1])
+        starts, counts = self.parts[part].starts, self.parts[part].counts
+        if batch is None or self.draws is None:
+            return np.split(select_rows(starts, counts), np.cumsum(counts)[:-1])
+        chosen = choose_rows(self.draws.child(call).keys(), starts, counts, batch)
+        return np.split(chosen, np.cumsum(np.minimum(counts, batch))[:-1])
 
     def _each(self, x: Array, part: Part, rows: list[Array]) -> Any:
         """Each worker that has rows, with its model loaded, and the weight of their mean."""
         shard = self.parts[part]
         if x.ndim == 1:
             self.load(x)
-        for worker, count in enumerate(np.diff(shard.bounds).tolist()):
+        for worker, count in enumerate(shard.counts.tolist()):
             if count:
                 if x.ndim == 2:
                     self.load(x[worker])
                 yield worker, rows[worker], shard.weight * count
 
-    def gradient(self, x: Array, part: Part, rows: list[Array]) -> Array:
-        keys = (self._draws.child(_MODEL).keys() if self._draws else self._first_keys).tolist()
+    def gradient(self, x: Array, part: Part, rows: list[Array], own_mean: bool = False) -> Array:
+        keys = (self.draws.child(_MODEL).keys() if self.draws else self._first_keys).tolist()
         gradients = np.zeros((self.workers.size, x.shape[-1]), np.float32)
         for worker, own, weight in self._each(x, part, rows):
-            np.multiply(self.mean_gradient(worker, part, own, keys[worker]), weight, out=gradients[worker])
+            gradient = self.mean_gradient(worker, part, own, keys[worker])
+            np.multiply(gradient, 1 if own_mean else weight, out=gradients[worker])
         if part == "objective" and self.problem.l2:
             gradients += self.problem.l2 * x
         return gradients
@@ -174,6 +182,19 @@ class SupervisedOracle(Oracle, ABC):
     def grad_f(self, x: Array) -> Array:
         return self.gradient(x, "objective", self._counted("objective", self.problem.batch, _GRAD_F))
 
+    def own_grad_f(self, x: Array) -> Array:
+        return self.gradient(x, "objective", self._counted("objective", self.problem.batch, _GRAD_F), own_mean=True)
+
+    def full_grad_f(self, x: Array) -> Array:
+        return self.gradient(x, "objective", self._counted("objective", None, _GRAD_F))
+
+    def _penalty(self, x: Array) -> Any:
+        return self.problem.l2 / 2 * np.square(x, dtype=float).sum(axis=-1) if self.problem.l2 else 0.0
+
+    def f(self, x: Array) -> Array:
+        rows = self._counted("objective", self.problem.batch, _GRAD_F)
+        return self._scores(x, "objective", rows)["loss"] + self._penalty(x)  # type: ignore[no-any-return]
+
     def grad_g(self, x: Array) -> Array:
         return self.gradient(x, "constraint", self._counted("constraint", self.problem.batch, _GRAD_G))
 
@@ -183,7 +204,7 @@ class SupervisedOracle(Oracle, ABC):
 
     def measure(self, x: Array, draws: Draws) -> dict[str, Array]:
         scores = {part: self._scores(x, part, self._rows(part)) for part in self.parts}
-        measures = {"objective": scores["objective"]["loss"] + self.problem.l2 / 2 * np.square(x, dtype=float).sum()}
+        measures = {"objective": scores["objective"]["loss"] + self._penalty(x)}
         if "constraint" in scores:
             measures["constraint"] = scores["constraint"]["loss"] - (self.problem.budget or 0)
         if "test" in scores:

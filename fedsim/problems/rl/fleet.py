@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fedsim.core import state
 from fedsim.core.arrays import Array
 from fedsim.core.components import Positive
 from fedsim.core.errors import InputError
@@ -53,6 +54,10 @@ class Fleet(PPO):
         threshold = -self.margin * (self.budget or 0)
         return {"optimizer": "adam", "step": self.default_step, "schedule": "linear", "threshold": threshold}
 
+    @property
+    def local_defaults(self) -> Mapping[str, Any]:  # type: ignore[override]
+        return {"step": 0.05, "schedule": "linear"}
+
     @abstractmethod
     def sizes(self) -> tuple[int, int]:
         """How many numbers an observation has, and how many an action."""
@@ -74,6 +79,9 @@ class Fleet(PPO):
         training, testing = self.build(workers, self.robots), self.build(workers, self.episodes)
         return FleetOracle(workers, space, self, self.agent(), training, testing)
 
+    def select(self, shard: dict[str, Any], places: Array) -> dict[str, Any]:
+        return shard
+
     def coordinator(self, space: Space) -> Coordinator:
         # The first layer's weights tell the observations' size without a robot being built on the server.
         return FleetCoordinator(self, Statistics.initial(space.shapes[0][0]), space)
@@ -89,6 +97,9 @@ class FleetInstance(Instance):
         self.constrained = problem.budget is not None
         learning = self.agent.size / 5 + problem.step_nanoseconds / problem.epochs
         self.work = workers * problem.robots * problem.unroll / problem.minibatches * learning
+        self.evaluation_work = (
+            workers * problem.episodes * problem.horizon * (self.agent.size / 20 + problem.step_nanoseconds)
+        )
 
     def start(self) -> Array:
         return self.agent.initial(np.random.default_rng([self.problem.seed, 1]), self.problem.noise)
@@ -107,7 +118,17 @@ class FleetCoordinator(Coordinator):
 
     def begin_round(self, workers: WorkerLinks) -> None:
         if self.settings.shares_statistics(workers.round):
-            self.state.absorb(workers.send(workers.mean(self.codec), self.codec))
+            if workers.share == 1:
+                self.state.absorb(workers.send(workers.mean(self.codec), self.codec))
+            else:
+                self.state.adopt(workers.send(self.state.as_vector(), self.codec))
+
+    def end_round(self, workers: WorkerLinks) -> None:
+        if self.settings.shares_statistics(workers.round + 1):
+            self.state.absorb(workers.mean(self.codec))
+
+    def briefing(self) -> dict[str, Any]:
+        return state.flatten({"statistics": self.state})
 
     def summarise(self, measures: Mapping[str, Array]) -> dict[str, float]:
         worst = {"worst_return": float(measures["return"].min()), "worst_cost": float(measures["cost"].max())}

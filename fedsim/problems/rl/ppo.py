@@ -47,9 +47,17 @@ class PPO(Problem):
     def minibatch_size(self) -> int:
         return self.robots * self.unroll // self.minibatches
 
+    @property
+    def rounds_together(self) -> int:  # type: ignore[override]
+        """Those that learn from one rollout."""
+        return self.epochs * self.minibatches
+
     def shares_statistics(self, round: int) -> bool:
-        """They change only here, just before a new rollout, and so stay frozen while one is learnt from."""
-        return round > 0 and round % (self.epochs * self.minibatches) == 0
+        """They change only here, just before a new rollout, and so stay frozen while one is learnt from.
+
+        Sampled workers may not return, so they report as the round before ends, and here fetch the statistics whole.
+        """
+        return round > 0 and round % self.rounds_together == 0
 
 
 @dataclass
@@ -99,8 +107,11 @@ class FleetOracle(Oracle):
         s, settings = self.state, self.settings
         minibatch = server.round % settings.minibatches
         if settings.shares_statistics(server.round):
-            server.send(s.report, self.codec)
-            s.statistics.absorb(server.receive(self.codec))
+            if server.share == 1:
+                server.upload(s.report, self.codec)
+                s.statistics.absorb(server.receive(self.codec))
+            else:
+                s.statistics.adopt(server.receive(self.codec))
             s.stale = True
         self._draws = server.draws(Purpose.SAMPLE)
         if minibatch == 0:
@@ -108,7 +119,12 @@ class FleetOracle(Oracle):
         self._rows = s.order[:, minibatch * settings.minibatch_size :][:, : settings.minibatch_size]
         self._surrogates = None
 
-    def resample(self, draws: Draws) -> None:
+    def end_round(self, server: ServerLink) -> None:
+        if self.settings.shares_statistics(server.round + 1):
+            server.upload(self.state.report, self.codec)
+
+    def resample(self, draws: Draws | None = None) -> None:
+        draws = draws or self.link.fresh_sample()
         self._rows = np.argsort(draws.uniform(self.state.order.shape[1]), axis=1)[:, : self.settings.minibatch_size]
         self._surrogates = None
 

@@ -33,7 +33,15 @@ class Statistics:
         return 2 * self.mean.size + 4
 
     def codec(self, space: Space) -> Codec:
-        return Codec("float32", replace(space, size=self.report_size, shapes=()))
+        return Codec("float32", replace(space, size=self.report_size, shapes=()), name="statistics")
+
+    def as_vector(self) -> Array:
+        """What a worker needs of them. It is as long as a report."""
+        return np.concatenate([self.mean, self.variance, self.signal_squares, self.advantage_squares])
+
+    def adopt(self, vector: Array) -> None:
+        parts = np.split(vector.astype(float), [self.mean.size, -4, -2])
+        self.mean, self.variance, self.signal_squares, self.advantage_squares = parts
 
     def normalise(self, observations: Array) -> Array:
         scaled = ((observations - self.mean) / np.sqrt(self.variance + _SMALLEST_VARIANCE)).astype(np.float32)

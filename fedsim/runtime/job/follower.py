@@ -11,8 +11,7 @@ from fedsim.planning.plan import Plan
 from fedsim.runtime.job.relay import Relay
 from fedsim.runtime.links.protocol import Cohort
 from fedsim.runtime.mpi.transport import Transport
-from fedsim.runtime.run.cohort import CohortRun
-from fedsim.runtime.run.server import ServerRun
+from fedsim.runtime.run.sides import cohort_side, server_side
 
 
 def serve(transport: Transport, interruption: Interruption) -> None:
@@ -26,16 +25,14 @@ def serve(transport: Transport, interruption: Interruption) -> None:
             if order["new_shard"]:
                 shard = {}  # so that the old and the new are never held together
                 shard = transport.receive_value(0)
-            run = CohortRun(
-                transport, order["server"], Cohort(*order["cohort"]), Plan.from_values(order["plan"]), shard
-            )
+            plan = Plan.from_values(order["plan"])
+            run = cohort_side(plan)(transport, order["server"], Cohort(*order["cohort"]), plan, shard)
             run.run(order["resumed_at"], order["first_new_round"])
-            del run
+            del run, plan
         else:
             relay = Relay(transport)
             assignment = relay.assignment(Plan.from_values(order["plan"]), order)
             cohorts = [Cohort(*cohort) for cohort in order["cohorts"]]
             stored = relay.load()
-            relay.report(
-                "ended", ServerRun(transport, cohorts, assignment, interruption).run(next(stored, None), stored)
-            )
+            server = server_side(assignment.plan)(transport, cohorts, assignment, interruption)
+            relay.report("ended", server.run(next(stored, None), stored))

@@ -15,7 +15,7 @@ from fedsim.runtime.job import relay
 from fedsim.runtime.links.protocol import Cohort, deal_cohorts
 from fedsim.runtime.mpi.transport import Transport
 from fedsim.runtime.run.assignment import Assignment, Checkpoints, Outcome, Progress, Referee
-from fedsim.runtime.run.server import ServerRun
+from fedsim.runtime.run.sides import server_side
 
 _WORK_A_COHORT = 100_000
 """Nanoseconds a round. With less for each cohort, their messages cost more than their cores gain."""
@@ -24,7 +24,7 @@ _SMALL_DATA_BYTES = 1 << 26
 
 
 class Session:
-    """The other ranks are in `serving.serve`."""
+    """The other ranks are in `follower.serve`."""
 
     def __init__(self, transport: Transport, ranks: list[int], interruption: Interruption) -> None:
         self.transport = transport
@@ -64,7 +64,9 @@ class Session:
         workers = plan.spec.workers
         if not self.chooses_ranks:
             return workers
-        return int(max(1, min(workers, (plan.work + 2 * plan.space.size * workers) / _WORK_A_COHORT)))
+        work = plan.work + 2 * plan.space.size * plan.participants
+        # A sampled round costs each cohort that is in it more than a full one does.
+        return int(max(1, min(workers, work / _WORK_A_COHORT / (4 if plan.samples_workers else 1))))
 
     def _deal(self, plan: Plan, cohort: Cohort) -> None:
         key = data_key(plan.spec)
@@ -108,7 +110,8 @@ class Session:
     def _run_here(self, assignment: Assignment) -> Outcome:
         assignment, cohorts, head, blocks = self._begin(assignment, 0, self.ranks)
         self._free_large_data()
-        outcome = ServerRun(self.transport, cohorts, assignment, self.interruption).run(head, blocks)
+        server = server_side(assignment.plan)(self.transport, cohorts, assignment, self.interruption)
+        outcome = server.run(head, blocks)
         self.running = False
         return outcome
 

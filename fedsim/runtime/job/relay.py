@@ -7,6 +7,7 @@ from typing import Any
 from fedsim.planning.plan import Plan
 from fedsim.runtime.mpi.transport import Transport
 from fedsim.runtime.run.assignment import Assignment, Outcome
+from fedsim.runtime.run.snapshots import received
 
 
 def send_series(transport: Transport, peer: int, values: Iterable[dict[str, Any]]) -> None:
@@ -14,10 +15,6 @@ def send_series(transport: Transport, peer: int, values: Iterable[dict[str, Any]
         transport.send_value(peer, value, "checkpoint")
         transport.flush()
     transport.send_value(peer, None, "checkpoint")
-
-
-def _series(transport: Transport, peer: int) -> Iterator[dict[str, Any]]:
-    return iter(partial(transport.receive_value, peer), None)
 
 
 class Relay:
@@ -44,7 +41,7 @@ class Relay:
         send_series(self._transport, 0, blocks)
 
     def load(self) -> Iterator[dict[str, Any]]:
-        return _series(self._transport, 0)
+        return received(self._transport, 0)
 
 
 def attend(transport: Transport, server: int, assignment: Assignment) -> Outcome | None:
@@ -54,7 +51,7 @@ def attend(transport: Transport, server: int, assignment: Assignment) -> Outcome
         assignment.progress(content)
     elif what == "save":
         assert assignment.checkpoints is not None
-        assignment.checkpoints.save(content, _series(transport, server))
+        assignment.checkpoints.save(content, received(transport, server))
     elif what == "store":
         assert assignment.store is not None
         assignment.store(Outcome(**{**content, "plan": assignment.plan}))

@@ -7,15 +7,16 @@ from fedsim.compressors.entries import Entries
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import ProtocolError
 from fedsim.core.jit import kernel
-from fedsim.core.randomness import Purpose
-from fedsim.core.space import Space
-from fedsim.links import Replicas
-from fedsim.runtime.links import catch_up as backlogs
-from fedsim.runtime.links.protocol import SERVER, Cohort, LinkEnd, Verdict
+from fedsim.core.randomness import Draws, Purpose
+from fedsim.planning.plan import Plan
+from fedsim.runtime.links.protocol import SERVER, Cohort, LinkEnd, Verdict, no_codec
 from fedsim.runtime.mpi.transport import Kind, Transport
 from fedsim.wire import scalars
+from fedsim.wire.frames import Frames
 
 _ALL = 1 << 62
+_FIRST_FRESH_SAMPLE = 1000
+"""Clear of the draws that a problem makes as a round begins."""
 _ROUND_IS_OVER = "the workers go on exchanging after the server has ended the round"
 # Looking up an enum's member costs as much as a function call.
 _UPLINK, _DOWNLINK, _VECTORS = int(Purpose.UPLINK), int(Purpose.DOWNLINK), Kind.VECTORS
@@ -36,12 +37,17 @@ def _add_to_rows(to: Array, places: Array, values: Array, indices: Array | None,
 class CohortEnd(LinkEnd):
     """`fedsim.links.ServerLink` over MPI."""
 
-    def __init__(self, transport: Transport, server: int, cohort: Cohort, seed: int, space: Space) -> None:
-        super().__init__(transport, seed, space, np.arange(cohort.start, cohort.stop))
+    def __init__(
+        self, transport: Transport, server: int, cohort: Cohort, plan: Plan, first_new_round: int | None
+    ) -> None:
+        super().__init__(transport, plan, np.arange(cohort.start, cohort.stop), first_new_round)
         self._server = server
-        self._first = cohort.start
         self._places = np.arange(self.workers.size)
         self._verdict: int = Verdict.NONE
+
+    def fresh_sample(self) -> Draws:
+        self._samples += 1
+        return self.draws(Purpose.SAMPLE, _FIRST_FRESH_SAMPLE + self._samples)
 
     def _post(self, buffer: Array, kind: Kind, serial: int) -> None:
         if self._verdict:
@@ -50,6 +56,8 @@ class CohortEnd(LinkEnd):
 
     def _send_vectors(self, rows: Array, codec: Codec, where: Mask | None) -> list[tuple[Array, Entries]]:
         """What the server will decode, in batches, each with the rows that it belongs to."""
+        if not isinstance(codec, Codec):
+            raise no_codec(codec)
         serial = self.next_exchange()
         if rows.shape != (self.workers.size, codec.space.size):
             raise ProtocolError(f"send needs one row of {codec.space.size} a worker, not shape {rows.shape}")
@@ -59,12 +67,13 @@ class CohortEnd(LinkEnd):
             if not places.size:
                 return []
             rows, senders = rows[places], senders[places]
+        draws = Draws(self.seed, _UPLINK, self.round, self._exchange, senders)
         if codec.uniform:
-            buffer, entries = self.encode(codec.forms[0], rows, _UPLINK, senders, self._first)
+            buffer, entries = self.channels.encode(codec.forms[0], rows, draws)
             self._post(buffer, _VECTORS, serial)
             return [(places, entries)]
         batches = [
-            (places[part], *self.encode(form, rows[part], _UPLINK, senders[part], self._first))
+            (places[part], *self.channels.encode(form, rows[part], draws.of(senders[part])))
             for part, form in codec.stretches(senders, _ALL)
         ]
         self._post(np.concatenate([buffer for _, buffer, _ in batches]), _VECTORS, serial)
@@ -103,18 +112,10 @@ class CohortEnd(LinkEnd):
         for places, entries in self._send_vectors(rows, codec, where):
             _add_to_rows(to, places, entries.values, entries.indices, entries.scale, times)
 
-    def catch_up(self, replicas: Replicas, codec: Codec, dense: Codec, where: Mask) -> Array:
-        serial = self.next_exchange()
-        present = np.flatnonzero(where)
-        if not present.size:
-            return replicas.rows[0].copy()  # type: ignore[no-any-return]
-        freshest = present[replicas.seen[present].argmax()]
-        vector: Array = replicas.rows[freshest].copy()
-        if replicas.seen[freshest] < replicas.updates:
-            vector = backlogs.replay(replicas, freshest, self._receive(Kind.VECTORS, serial), self.seed, codec, dense)
-        replicas.rows[present] = vector
-        replicas.seen[present] = replicas.updates
-        return vector
+    def send_flags(self, flags: Mask) -> None:
+        if flags.shape != self.workers.shape:
+            raise ProtocolError(f"send_flags needs one boolean a worker, not shape {flags.shape}")
+        self._post(scalars.pack_flags(flags), Kind.FLAG, self.next_exchange())
 
     def _receive(self, kind: Kind, serial: int) -> Array:
         if self._verdict:
@@ -125,10 +126,23 @@ class CohortEnd(LinkEnd):
         return buffer
 
     def receive(self, codec: Codec, where: Mask | None = None) -> Array:
+        if not isinstance(codec, Codec):
+            raise no_codec(codec)
         serial = self.next_exchange()
         if where is not None and not where.any():
             return np.zeros(codec.space.size, codec.space.dtype)
-        return codec.forms[0].decode_one(self._receive(_VECTORS, serial), self.exchange_draws(_DOWNLINK, SERVER))
+        draws = Draws(self.seed, _DOWNLINK, self.round, self._exchange, SERVER)
+        return self.channels.decode_one(codec.forms[0], self._receive(_VECTORS, serial), draws)
+
+    def receive_each(self, codec: Codec) -> Array:
+        if not isinstance(codec, Codec):
+            raise no_codec(codec)
+        frames = Frames(self._receive(_VECTORS, self.next_exchange()), self.workers.size)
+        rows = np.empty((self.workers.size, codec.space.size), codec.space.dtype)
+        for part, form in codec.stretches(self.workers, _ALL):
+            draws = Draws(self.seed, _DOWNLINK, self.round, self._exchange, self.workers[part])
+            rows[part] = self.channels.decode(form, frames.reader(part), draws).dense(codec.space.size)
+        return rows
 
     def receive_scalar(self) -> float:
         return float(scalars.unpack_floats(self._receive(Kind.SCALARS, self.next_exchange()), 1, self.space.dtype)[0])

@@ -1,6 +1,6 @@
 """A run's traffic: what n separate workers send and receive, from the lengths of the real messages."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,16 @@ from fedsim.core.jit import kernel
 
 
 @kernel
-def _add(by_worker: Array, in_exchange: Array, workers: Array, sizes: Array) -> tuple[int, int]:
+def _add(by_worker: Array, in_exchange: Array, exchange: int, workers: Array, sizes: Array) -> tuple[int, int]:
+    """Returns the sum of the sizes, and the most that one of the workers has in this exchange."""
     total = largest = 0
     for row in range(workers.size):
-        size = sizes[row if sizes.size > 1 else 0]
-        by_worker[workers[row]] += size
-        in_exchange[workers[row]] += size
+        worker, size = workers[row], sizes[row if sizes.size > 1 else 0]
+        by_worker[worker] += size
+        so_far = size + (in_exchange[worker, 1] if in_exchange[worker, 0] == exchange else 0)
+        in_exchange[worker, 0], in_exchange[worker, 1] = exchange, so_far
         total += size
-        largest = max(largest, in_exchange[workers[row]])
+        largest = max(largest, so_far)
     return total, largest
 
 
@@ -26,6 +28,7 @@ class Traffic:
     """One direction's totals."""
 
     by_worker: Array
+    by_channel: dict[str, int] = field(default_factory=dict)
     total_bytes: int = 0
     nominal_bits: int = 0
     slowest_bytes: int = 0
@@ -44,34 +47,35 @@ class Ledger:
 
     uplink: Traffic
     downlink: Traffic
-    in_exchange: Array
-    largest_in_exchange: int = 0
-    direction: str = ""
     exchanges: int = 0
+    compressed: bool = False
+    """Whether any message so far was."""
+
+    def __post_init__(self) -> None:
+        self._direction: Traffic | None = None
+        self._largest = 0
+        self._in_exchange = np.zeros((self.uplink.by_worker.size, 2), np.int64)
+        """For each worker: the last exchange that it had a part in, and its bytes in that."""
 
     @classmethod
     def empty(cls, workers: int) -> "Ledger":
-        up, down, in_exchange = np.zeros((3, workers), np.int64)
-        return cls(Traffic(up), Traffic(down), in_exchange)
+        return cls(Traffic(np.zeros(workers, np.int64)), Traffic(np.zeros(workers, np.int64)))
 
-    def charge(self, direction: str, workers: Array, sizes: Array, nominal_bits: int) -> Traffic:
+    def charge(self, traffic: Traffic, channel: str, workers: Array, sizes: Array, nominal_bits: int) -> None:
         """Charge each of `workers` its size, or the one size given."""
-        traffic: Traffic = getattr(self, direction)
-        if direction != self.direction:
-            self.direction = direction
+        if traffic is not self._direction:
+            self._direction, self._largest = traffic, 0
             self.exchanges += 1
-            self.in_exchange.fill(0)
-            self.largest_in_exchange = 0
-        total, largest = _add(traffic.by_worker, self.in_exchange, workers, sizes)
+        total, largest = _add(traffic.by_worker, self._in_exchange, self.exchanges, workers, sizes)
+        traffic.by_channel[channel] = traffic.by_channel.get(channel, 0) + total
         traffic.total_bytes += total
         traffic.nominal_bits += nominal_bits
-        if largest > self.largest_in_exchange:
-            traffic.slowest_bytes += largest - self.largest_in_exchange
-            self.largest_in_exchange = largest
-        return traffic
+        if largest > self._largest:
+            traffic.slowest_bytes += largest - self._largest
+            self._largest = largest
 
     def end_round(self) -> None:
-        self.direction = ""
+        self._direction = None
 
     @property
     def total_bytes(self) -> int:
@@ -92,5 +96,8 @@ class Ledger:
         directions = {"uplink": self.uplink, "downlink": self.downlink}
         return {
             "bytes_by_worker": {name: traffic.by_worker.tolist() for name, traffic in directions.items()},
+            "bytes_by_channel": {
+                name: dict(sorted(traffic.by_channel.items())) for name, traffic in directions.items()
+            },
             "bytes_by_kind": {name: traffic.by_kind() for name, traffic in directions.items()},
         }

@@ -35,7 +35,7 @@ class Outcome:
     history: list[Row]
     x: Array
     traffic: dict[str, Any]
-    """Bytes by worker and by kind."""
+    """The channels, and the bytes by worker, by channel and by kind."""
     artifacts: dict[str, Array]
 
 
@@ -55,8 +55,3 @@ class Assignment:
     def first_new_round(self) -> int | None:
         """From where on the method's traffic counts: −1 is its start, and None nowhere."""
         return None if self.store is None else -1 if self.stored_round is None else self.stored_round
-
-
-def booking(round: int, first_new_round: int | None) -> str | None:
-    """What a round's traffic is booked as, if not as uplink and downlink."""
-    return "discarded" if first_new_round is None or round < first_new_round else None

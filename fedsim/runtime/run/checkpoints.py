@@ -17,8 +17,9 @@ from fedsim.core import packing
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
 from fedsim.core.files import replacing
+from fedsim.runtime.run.migrations import from_format_1
 
-FORMAT = 1
+FORMAT = 2
 _CHUNK_BYTES = 1 << 20
 _CRC_RESIDUE = 0x2144DF1C
 """The CRC-32 of any bytes followed by their own CRC-32, low byte first."""
@@ -64,8 +65,7 @@ class CheckpointFile:
         """The head, then the blocks, of the chosen checkpoint."""
         if self._start:
             values = _values(self._start)
-            next(values)
-            yield from values
+            yield from from_format_1(values) if next(values)["format"] == 1 else values
 
     def save(self, head: dict[str, Any], blocks: Iterable[dict[str, Any]]) -> None:
         # A damaged file must not take the place of the good one before it.

@@ -5,22 +5,28 @@ from collections.abc import Iterable
 from time import perf_counter
 from typing import Any
 
-from fedsim.compressors.codec import Codec
+import numpy as np
+
 from fedsim.core import state
+from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
 from fedsim.launch.signals import Interruption
 from fedsim.methods.base import ServerState
 from fedsim.runtime.faults import naming_the_round
+from fedsim.runtime.links.ledger import Ledger
 from fedsim.runtime.links.protocol import Cohort, Verdict
 from fedsim.runtime.links.server_end import ServerEnd
 from fedsim.runtime.mpi.transport import Transport
 from fedsim.runtime.run import snapshots
-from fedsim.runtime.run.assignment import Assignment, Outcome, Row, booking
-from fedsim.runtime.run.evaluation import measure_fleet
+from fedsim.runtime.run.assignment import Assignment, Outcome, Row
+from fedsim.runtime.run.evaluation import measure_workers
+from fedsim.runtime.run.samples import sum_over_rounds
+from fedsim.runtime.run.schedule import HistorySchedule
 from fedsim.runtime.run.stopping import StopRule
 from fedsim.runtime.run.stopwatch import Stopwatch
 
 _PROGRESS_SECONDS = 0.2
+_CONTINUE = Verdict.CONTINUE
 
 
 class ServerRun:
@@ -34,29 +40,42 @@ class ServerRun:
         self.plan = plan = assignment.plan
         self.method = plan.method()
         self.coordinator = plan.problem().coordinator(plan.space)
-        self.links = ServerEnd(transport, cohorts, plan.spec.seed, plan.space)
-        for name, codec in vars(self.method).items():
-            if isinstance(codec, Codec):
-                self.links.add_memories(name, codec, 1)
+        self.links = self._connect()
         self.rule = StopRule(plan)
-        self.every = plan.spec.evaluate_every or max(1, round(plan.spec.rounds / 200))
+        self.schedule = HistorySchedule(plan)
         self.round = 0
         self.history: list[Row] = []
+        self._slowest_samples: int | None = 0
+        """None in a run that began at format 1, which did not count them."""
         self._stopwatch = Stopwatch()
         self._next_progress = self._next_checkpoint = 0.0
 
+    def _connect(self) -> ServerEnd:
+        return ServerEnd(self.transport, self.cohorts, self.plan, self.assignment.first_new_round)
+
     def _state(self) -> dict[str, Any]:
-        return {
-            "method": self.s,
-            "problem": self.coordinator.state,
-            "compressors": self.links.memories,
-            "ledger": self.links.ledger,
-        }
+        return {"method": self.s, "problem": self.coordinator.state, "ledger": self.links.ledger}
+
+    def _briefing(self) -> dict[str, Any]:
+        """The shared state that some cohorts may lack, by its paths in theirs."""
+        return {}
+
+    def _speaker(self) -> int:
+        """A rank whose shared state is the latest."""
+        return self.cohorts[0].rank
 
     def run(self, head: Row | None, blocks: Iterable[Row]) -> Outcome:
         """From a checkpoint's head and blocks, or else from round 0."""
         with naming_the_round(self.plan.spec.label, self.links):
-            self._start(head, blocks)
+            if head is not None:
+                self.links.booked_as = "checkpoint"
+            self._start()
+            self.links.ledger.end_round()
+            if head is not None:
+                self.links.announce(Verdict.CONTINUE)
+                self._restore(head)
+                snapshots.distribute(self.transport, self.cohorts, blocks, self._briefing())
+            self._next_checkpoint = perf_counter() + self.plan.spec.checkpoint_seconds
             while not (ending := self._decide()):
                 self._rounds()
             outcome = self._outcome(self._status(ending), self.history)
@@ -68,40 +87,44 @@ class ServerRun:
                 self.transport.receive_value(cohort.rank)
         return outcome
 
-    def _start(self, head: Row | None, blocks: Iterable[Row]) -> None:
-        links = self.links
-        links.booked_as = booking(-1, self.assignment.first_new_round) if head is None else "checkpoint"
-        self.s = self.method.server_start(self.plan.x0.copy(), links)
+    def _start(self) -> None:
+        self.s = self.method.server_start(self.plan.x0.copy(), self.links)
         if not isinstance(self.s, ServerState):
             raise InputError("server_start must return a fedsim.ServerState, or a dataclass derived from it")
         state.flatten(self._state())  # refuses now what the first checkpoint would
         self.s.output.kind = self.plan.output
-        links.ledger.end_round()
-        if head is not None:
-            links.announce(Verdict.CONTINUE)
-            snapshots.distribute(self.transport, self.cohorts, blocks)
-            state.restore(self._state(), head["server"])
-            self.round = head["round"]
-            # The row that closed the earlier launch is not one that an unbroken run would have.
-            self.history = [row for row in head["history"] if row["round"] < self.round]
-            self._stopwatch = Stopwatch(head["seconds"])
-            links.begin(self.round - 1)
-        self._next_checkpoint = perf_counter() + self.plan.spec.checkpoint_seconds
+
+    def _restore(self, head: Row) -> None:
+        links = self.links
+        # The start was done again, and charged the first time.
+        links.ledger = Ledger.empty(links.n)
+        links.channels.tables.clear()
+        state.restore(self._state(), head["server"])
+        for block in head["tables"]:
+            links.channels.tables[block["table"]].save(block["workers"], block["rows"])
+        self.round, self._slowest_samples = head["round"], head["slowest_samples"]
+        # The row that closed the earlier launch is not one that an unbroken run would have.
+        self.history = [row for row in head["history"] if row["round"] < self.round]
+        if self.history:
+            self.schedule.recorded(self.history[-1])
+        self._stopwatch = Stopwatch(head["seconds"])
+        links.begin(self.round - 1)
 
     def _decide(self) -> str | None:
         """Between rounds: evaluate and save as is due. Returns why the run ends here, if it does."""
         rule, s, referee, total_bytes = self.rule, self.s, self.assignment.referee, self.links.ledger.total_bytes
-        ending = (
-            "diverged" if rule.blown_up(s.x)
-            else "finished" if self.round >= self.plan.spec.rounds or rule.spent(total_bytes)
-            else "interrupted" if self.interruption.signal
-            else None
-        )  # fmt: skip
-        recorded = ending or self.round % self.every == 0
+        ending = None
+        if rule.blown_up(s.x):
+            ending = "diverged"
+        elif self.round >= self.plan.spec.rounds or rule.spent(total_bytes):
+            ending = "finished"
+        elif self.interruption.signal:
+            ending = "interrupted"
+        tested = rule.next_test(self.round) == self.round
+        recorded = ending or self.schedule.due(self.round, total_bytes) or (tested and self.schedule.dense)
         judged = referee is not None and referee.due(self.round, total_bytes)
-        tested = rule.next_test(self.round) == self.round or (rule.watches_distance and rule.near(s.output.value(s.x)))
         row = None
-        if recorded or judged or tested:
+        if recorded or judged or tested or (rule.watches_distance and rule.near(s.output.value(s.x))):
             row = self._evaluate()
             if not math.isfinite(row["objective"]):
                 ending = "diverged"
@@ -111,6 +134,7 @@ class ServerRun:
                 ending = "dropped"
             if recorded or ending:
                 self.history.append(row)
+                self.schedule.recorded(row)
             if ending:
                 return ending
         if (now := perf_counter()) >= self._next_progress:
@@ -124,45 +148,53 @@ class ServerRun:
             self._next_checkpoint = perf_counter() + self.plan.spec.checkpoint_seconds
         return None
 
+    def _round(self, round: int) -> None:
+        links = self.links
+        links.announce(_CONTINUE)
+        links.begin(round)
+        self.coordinator.begin_round(links)
+        self.method.server_round(self.s, links)
+
     def _rounds(self) -> None:
-        """One round, and then more until there may be something to decide. This is the hot loop."""
-        links, s, rule, interruption, output = self.links, self.s, self.rule, self.interruption, self.s.output
-        begin_round, server_round = self.coordinator.begin_round, self.method.server_round
-        counts_all, limit, go_on = not self.method.handles_constraint, rule.limit, Verdict.CONTINUE
-        watches = rule.watches_distance or rule.watches_bytes
-        done, first_new = self.round, self.assignment.first_new_round
-        booked_as = booking(done, first_new)
+        """One round, and then more until `_decide` may have something to do. This is the hot loop."""
+        s, rule, ledger, interruption, output = self.s, self.rule, self.links.ledger, self.interruption, self.s.output
+        counts_all, done = not self.method.handles_constraint, self.round
         until_time = min(self._next_progress, self._next_checkpoint)
-        until_round = min(self.plan.spec.rounds, done - done % self.every + self.every, rule.next_test(done + 1))
-        if self.assignment.referee or (booked_as and first_new is not None):
+        until_round = min(self.plan.spec.rounds, self.schedule.next_round, rule.next_test(done + 1))
+        until_bytes = self.schedule.bytes_limit(done)
+        if self.assignment.referee:
             until_round = done + 1
         while True:
-            links.announce(go_on)
-            links.booked_as = booked_as
-            links.begin(done)
             output.round = done
             if counts_all:
                 output.add(s.x)
-            begin_round(links)
-            server_round(s, links)
-            links.ledger.end_round()
+            self._round(done)
+            ledger.end_round()
             self.round = done = done + 1
-            if done >= until_round or interruption.signal or perf_counter() >= until_time or not s.x.dot(s.x) <= limit:
+            if done >= until_round or ledger.total_bytes > until_bytes or perf_counter() >= until_time:
                 return
-            if watches and (rule.spent(links.ledger.total_bytes) or rule.near(output.value(s.x))):
+            if interruption.signal or rule.blown_up(s.x) or (rule.watches_distance and rule.near(output.value(s.x))):
                 return
 
     def _status(self, ending: str) -> str:
-        out_of_budget = ending == "finished" or (ending == "reached" and not self.plan.spec.stop.targets())
-        if out_of_budget and self.rule.far_worse(self.history[0], self.history[-1]):
+        if ending == "finished" and self.rule.far_worse(self.history[0], self.history[-1]):
             return "diverged"
         if ending == "finished" and self.method.handles_constraint and not self.s.output.count:
             return "infeasible"
         return ending
 
     def _outcome(self, status: str, history: list[Row]) -> Outcome:
-        x = self.s.output.value(self.s.x)
-        return Outcome(self.plan, status, history, x, self.links.ledger.breakdown(), self.coordinator.artifacts())
+        x, ledger, codecs = self.s.output.value(self.s.x), self.links.ledger, self.method.codecs()
+        traffic = {
+            "channels": {name: self.plan.settings[name] for name in codecs},
+            "uncompressed": not ledger.compressed and all(codec.exact for codec in codecs.values()),
+            **ledger.breakdown(),
+        }
+        return Outcome(self.plan, status, history, x, traffic, self.coordinator.artifacts())
+
+    def _count_samples(self, busiest: Array) -> None:
+        if self._slowest_samples is not None:
+            self._slowest_samples += sum_over_rounds(busiest)
 
     def _store(self, outcome: Outcome) -> None:
         # A run that is only catching up must not replace the later results that are stored.
@@ -174,7 +206,9 @@ class ServerRun:
         plan, s = self.plan, self.s
         x = s.output.value(s.x)
         self.links.announce(Verdict.EVALUATE)
-        at_points, of_state, gradient = measure_fleet(self.transport, self.cohorts, [x] if x is s.x else [x, s.x])
+        points = [x] if x is s.x else [x, s.x]
+        at_points, of_state, gradient = measure_workers(self.transport, self.cohorts, points, self._briefing())
+        self._count_samples(of_state.pop("busiest"))
         self._stopwatch.read(float(of_state.pop("compile_seconds").max()))
         if self.round == 0:
             self._stopwatch.seconds = 0.0
@@ -196,6 +230,7 @@ class ServerRun:
             "bound": plan.bound and plan.bound.at(self.round),
             **self.links.ledger.columns(),
             "samples": samples,
+            **({} if self._slowest_samples is None else {"slowest_samples": self._slowest_samples}),
             "seconds": self._stopwatch.seconds,
             **measured,
             **self.method.server_metrics(s, means, plan.x_star),
@@ -205,11 +240,14 @@ class ServerRun:
         if self.assignment.checkpoints is None:
             return
         self.links.announce(Verdict.CHECKPOINT)
+        self._count_samples(np.concatenate([self.transport.receive_value(cohort.rank) for cohort in self.cohorts]))
         head = {
             "plan": self.plan.as_values(),
             "round": self.round,
             "seconds": self._stopwatch.read(),
             "history": self.history,
             "server": state.flatten(self._state()),
+            "tables": list(snapshots.table_blocks(self.links.channels.tables)),
+            "slowest_samples": self._slowest_samples,
         }
-        self.assignment.checkpoints.save(head, snapshots.collect(self.transport, self.cohorts))
+        self.assignment.checkpoints.save(head, snapshots.collect(self.transport, self.cohorts, self._speaker()))

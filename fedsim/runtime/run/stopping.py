@@ -25,10 +25,9 @@ class StopRule:
         self._constrained = plan.constrained
         self._x_star = plan.x_star
         self._radius = _squared_norm(plan.x0 - plan.optimum.x) if plan.optimum else 0.0
-        self.limit = _BLOWN_UP * max(1.0, self._radius, _squared_norm(plan.x0))
+        self._limit = _BLOWN_UP * max(1.0, self._radius, _squared_norm(plan.x0))
         self._next_test = 0 if self._targets.keys() - {"distance"} else math.inf
         self.watches_distance = "distance" in self._targets
-        self.watches_bytes = self._stop.bytes is not None
         self._optimal_value = plan.optimum.value if plan.optimum else 0.0
 
     def distance(self, x: Array) -> float | None:
@@ -39,7 +38,7 @@ class StopRule:
         return self.watches_distance and _meets(self.distance(x), self._stop.distance)
 
     def blown_up(self, x: Array) -> bool:
-        return not _squared_norm(x) <= self.limit
+        return not x.dot(x) <= self._limit
 
     def far_worse(self, first: Mapping[str, Any], last: Mapping[str, Any]) -> bool:
         """Whether a run that used up its budget was blowing up, if too slowly for `blown_up`."""
@@ -60,8 +59,6 @@ class StopRule:
     def reached(self, row: Mapping[str, Any]) -> bool:
         if self._constrained and not _meets(row["constraint"], self._stop.violation):
             return False
-        if not self._targets:
-            return self.spent(row["uplink_bytes"] + row["downlink_bytes"])
         due = self.next_test(row["round"]) == row["round"]
         return any(_meets(row[key], target) for key, target in self._targets.items() if due or key == "distance")
 

@@ -70,7 +70,7 @@ class Lab:
 
 
 def _corrected_rules(plan: Plan) -> list[str | None]:
-    return [getattr(plan, "revision", None), _BY_BUDGET if plan.spec.until_budget else None]
+    return [plan.revision, _BY_BUDGET if plan.spec.until_budget else None]
 
 
 def _objection(stored: dict[str, Any], fresh: dict[str, Any]) -> str | None:

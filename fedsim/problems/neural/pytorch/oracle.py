@@ -8,9 +8,10 @@ import torch
 
 from fedsim.compressors.codec import Codec
 from fedsim.core.arrays import Array
+from fedsim.core.launched import launcher_rank
 from fedsim.core.space import Space
 from fedsim.core.state import PerWorker, Shared
-from fedsim.links import ServerLink, WorkerLinks
+from fedsim.links import Link, ServerLink, WorkerLinks
 from fedsim.problems.base import Coordinator
 from fedsim.problems.neural.pytorch.model import Model, find_device, find_loss, flat
 from fedsim.problems.neural.pytorch.problem import Torch
@@ -22,14 +23,35 @@ _MEASURED_ROWS = 512
 
 
 class Sharing:
-    """When, and how, batch-norm statistics cross the wire."""
+    """When, and how, batch-norm statistics cross the wire.
+
+    They are averaged as a round begins. Sampled workers may not return, so they fetch them as each
+    round begins and report as it ends.
+    """
 
     def __init__(self, problem: Torch, size: int, space: Space) -> None:
         self._every = problem.share_buffers_every if size else 0
-        self.codec = Codec("float32", replace(space, size=max(size, 1), shapes=()))
+        self.codec = Codec("float32", replace(space, size=max(size, 1), shapes=()), name="statistics")
 
-    def due(self, round: int) -> bool:
-        return bool(self._every and round > 0 and round % self._every == 0)
+    def due(self, link: Link) -> bool:
+        if link.share < 1:
+            return bool(self._every)
+        return bool(self._every and link.round > 0 and link.round % self._every == 0)
+
+
+class Resident:
+    """What a process builds once, whichever of its workers it computes."""
+
+    def __init__(self, problem: Torch, space: Space) -> None:
+        torch.set_num_threads(1)
+        self.device = find_device(problem.device, launcher_rank())
+        self.model = model = Model(problem, self.device)
+        self.losses = {"objective": find_loss(problem.loss), "test": find_loss(problem.loss)}
+        if problem.constraint:
+            self.losses["constraint"] = find_loss(problem.constraint)
+        self.first_statistics = model.statistics()
+        self.first_buffers = {name: flat([model.module.get_buffer(name)]) for name in model.local_buffers}
+        self.sharing = Sharing(problem, self.first_statistics.size, space)
 
 
 @dataclass
@@ -52,8 +74,16 @@ class BufferCoordinator(Coordinator):
         self.sharing = Sharing(problem, self.state.statistics.size, space)
 
     def begin_round(self, workers: WorkerLinks) -> None:
-        if self.sharing.due(workers.round):
-            self.state.statistics = workers.send(workers.mean(self.sharing.codec), self.sharing.codec).copy()
+        if self.sharing.due(workers):
+            mean = workers.mean(self.sharing.codec) if workers.share == 1 else self.state.statistics
+            self.state.statistics = workers.send(mean, self.sharing.codec).copy()
+
+    def end_round(self, workers: WorkerLinks) -> None:
+        if self.sharing.due(workers):
+            self.state.statistics = workers.mean(self.sharing.codec, weights=workers.weights)
+
+    def briefing(self) -> dict[str, Any]:
+        return {"statistics": self.state.statistics}
 
     def artifacts(self) -> dict[str, Array]:
         return {BUFFERS: self.state.statistics} if self.state.statistics.size else {}
@@ -62,30 +92,29 @@ class BufferCoordinator(Coordinator):
 class TorchOracle(SupervisedOracle):
     state: Buffers
 
-    def __init__(self, workers: Array, problem: Torch, shard: dict[str, Any], space: Space) -> None:
+    def __init__(self, workers: Array, problem: Torch, shard: dict[str, Any], resident: Resident) -> None:
         super().__init__(workers, problem, shard)
-        torch.set_num_threads(1)
-        self.device = find_device(problem.device, int(workers[0]) // workers.size)
-        self.model = model = Model(problem, self.device)
-        self.losses = {"objective": find_loss(problem.loss), "test": find_loss(problem.loss)}
-        labels = self.parts["objective"].targets
-        self.classifies = problem.loss == "cross_entropy" and labels.dtype.kind == "i"
-        if problem.constraint:
-            self.losses["constraint"] = find_loss(problem.constraint)
+        self.device, self.model, self.losses = resident.device, resident.model, resident.losses
+        self.sharing = resident.sharing
+        self.classifies = problem.loss == "cross_entropy" and self.parts["objective"].targets.dtype.kind == "i"
 
         def copies(values: Array) -> Array:
             return np.repeat(values[None], workers.size, axis=0)
 
-        local = {name: copies(flat([model.module.get_buffer(name)])) for name in model.local_buffers}
-        self.state = Buffers(model.statistics(), copies(model.statistics()), local)
-        self.sharing = Sharing(problem, self.state.statistics.size, space)
+        local = {name: copies(values) for name, values in resident.first_buffers.items()}
+        self.state = Buffers(resident.first_statistics, copies(resident.first_statistics), local)
 
     def begin_round(self, server: ServerLink) -> None:
         super().begin_round(server)
-        if self.sharing.due(server.round):
-            server.send(self.state.own_statistics, self.sharing.codec)
+        if self.sharing.due(server):
+            if server.share == 1:
+                server.upload(self.state.own_statistics, self.sharing.codec)
             self.state.statistics = server.receive(self.sharing.codec).copy()
             self.state.own_statistics[:] = self.state.statistics
+
+    def end_round(self, server: ServerLink) -> None:
+        if self.sharing.due(server):
+            server.upload(self.state.own_statistics, self.sharing.codec)
 
     def load(self, x: Array) -> None:
         self.model.load(x)

@@ -1,5 +1,6 @@
 """Any PyTorch module and data set as a problem: the options. PyTorch itself is imported only for a run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -37,10 +38,14 @@ class Torch(Supervised):
 
         return instance(self, workers)
 
-    def oracle(self, shard: dict[str, Any], workers: Array, space: Space) -> Oracle:
-        from fedsim.problems.neural.pytorch.oracle import TorchOracle
+    def oracles(self, shard: dict[str, Any], cohort: range, space: Space) -> Callable[[Array], Oracle]:
+        from fedsim.problems.neural.pytorch.oracle import Resident, TorchOracle
 
-        return TorchOracle(workers, self, shard, space)
+        resident = Resident(self, space)
+        return lambda workers: TorchOracle(workers, self, self.select(shard, workers - cohort.start), resident)
+
+    def oracle(self, shard: dict[str, Any], workers: Array, space: Space) -> Oracle:
+        return self.oracles(shard, range(workers[0], workers[-1] + 1), space)(workers)
 
     def coordinator(self, space: Space) -> Coordinator:
         from fedsim.problems.neural.pytorch.oracle import BufferCoordinator

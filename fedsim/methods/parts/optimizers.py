@@ -17,11 +17,11 @@ Decay: TypeAlias = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 Schedule: TypeAlias = Literal["constant", "inverse_sqrt", "linear", "cosine"]
 
 NAMES = {
-    "sgd": "fedsim.methods.optimizers:SGD",
-    "momentum": "fedsim.methods.optimizers:Momentum",
-    "adagrad_norm": "fedsim.methods.optimizers:AdaGradNorm",
-    "adaptive": "fedsim.methods.adaptive:Adaptive",
-    "adam": "fedsim.methods.optimizers:Adam",
+    "sgd": "fedsim.methods.parts.optimizers:SGD",
+    "momentum": "fedsim.methods.parts.optimizers:Momentum",
+    "adagrad_norm": "fedsim.methods.parts.optimizers:AdaGradNorm",
+    "adaptive": "fedsim.methods.parts.adaptive:Adaptive",
+    "adam": "fedsim.methods.parts.optimizers:Adam",
 }
 
 

@@ -14,7 +14,7 @@ from fedsim.compressors.codec import Codec
 from fedsim.core.arrays import Array
 from fedsim.core.components import NonNegative
 from fedsim.core.jit import kernel
-from fedsim.methods.optimizers import Optimizer
+from fedsim.methods.parts.optimizers import Optimizer
 from fedsim.problems.facts import Facts
 
 _GROWTH = 0.05

@@ -1,0 +1,1 @@
+"""What methods hold or call, and do not inherit."""

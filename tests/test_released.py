@@ -1,0 +1,47 @@
+"""What the first release computed, and the plug-ins written for it, still hold.
+
+tests/fixtures/released has its results for the studies there, and copies of its examples and of its gd.py.
+"""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.support import ROOT, run
+
+RELEASED = ROOT / "tests/fixtures/released"
+THEN = json.loads((RELEASED / "results.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def now(tmp_path_factory):
+    studies = (run(RELEASED / name, tmp_path_factory.mktemp("out"), 3) for name in ("methods.toml", "problem.toml"))
+    return {label: result for results in studies for label, result in results.items()}
+
+
+def assert_as_released(result, label):
+    # Another machine's last bits can tip a rounding to float32.
+    np.testing.assert_allclose(result.x, THEN[label]["x"], rtol=0, atol=1e-6)
+    for column, value in THEN[label]["last"].items():
+        exact = isinstance(value, int)
+        assert result.record["last"][column] == (value if exact else pytest.approx(value, rel=1e-3, abs=1e-6)), column
+
+
+@pytest.mark.parametrize("label", THEN)
+def test_iterates_and_bytes(now, label):
+    assert_as_released(now[label], label)
+
+
+@pytest.mark.parametrize("ranks", [2, 6])
+def test_checkpoints_of_sampled_runs_go_on(tmp_path, ranks):
+    shutil.copytree(RELEASED / "sampled", copy := tmp_path / "copy")
+    study = copy / "study.toml"
+    study.write_text(study.read_text().replace("rounds = 14", "rounds = 30"))
+    results = run(study, copy / "out", ranks)
+    assert len(results) == 3
+    for label, result in results.items():
+        assert_as_released(result, label)
+        assert sum(result.record["bytes_by_channel"]["downlink"].values()) == result.record["last"]["downlink_bytes"]
+    assert json.loads((copy / "out/ledger.json").read_text())["by_purpose"]["discarded"] == 0
