@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from fedsim.core.errors import LaunchError
 from fedsim.launch.events import Listener
-from fedsim.launch.signals import RESUME
 from fedsim.study.files import Source, read_study
 from fedsim.study.objects import handing_over, refuse_inside_a_plugin, spelt
 from fedsim.study.request import Request
@@ -52,12 +51,13 @@ def run_to_folder(
         study = read_study(spelt(source), flags)
     task, suffix, options = ("run", "", {}) if tuning is None else ("tune", "-tuned", tuning)
     folder = Path(out or Path("results", study.name + suffix)).absolute()
+    request = Request(study, str(folder), overwrite, task=task, options=options)
     with _progress() as listener:
-        signal = submit(Request(study, str(folder), overwrite, task=task, options=options), ranks, listener)
+        signal = submit(request, ranks, listener)
     if signal is None:
         return None
     if signal:
-        raise LaunchError(f"interrupted. {RESUME}", 128 + signal)
+        raise LaunchError(request.with_advice("interrupted."), 128 + signal)
     from fedsim.report.writing import write_report
 
     # The report judges by what the tuner minimised. Figures take longer than many studies, so they wait to be asked.

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fedsim.core.errors import InputError, LaunchError
-from fedsim.core.launched import end_the_job_on_uncaught_errors
+from fedsim.core.launched import ending_the_job_on_uncaught_errors
 
 app = typer.Typer(
     help="Distributed optimisation with compressed communication over real MPI, with every byte counted.",
@@ -169,9 +169,11 @@ def doctor(ranks: Ranks = None) -> None:
     doctor(ranks)
 
 
+@ending_the_job_on_uncaught_errors()
 def main() -> None:
-    end_the_job_on_uncaught_errors()
     try:
+        if sys.platform == "win32":
+            raise LaunchError("fedsim needs Linux or macOS. On Windows, install it in WSL, where pip brings an MPI.", 2)
         app()
     except (InputError, LaunchError) as error:
         print(f"error: {error}", file=sys.stderr)

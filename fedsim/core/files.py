@@ -10,7 +10,7 @@ from typing import IO
 
 from fedsim.core.errors import LaunchError
 
-_NO_LOCKS = (errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOLCK, 524)
+NO_LOCKS = (errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOLCK, 524)
 """What a network file system says if it was mounted without locks. 524 is ENOTSUPP, from Cray's DVS."""
 
 
@@ -24,7 +24,7 @@ def open_alone(path: Path, wait: bool = True) -> IO[bytes]:
         try:
             fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
-            if error.errno not in _NO_LOCKS:
+            if error.errno not in NO_LOCKS:
                 file.close()
                 raise
         with suppress(FileNotFoundError):

@@ -17,11 +17,12 @@ from typing import Any
 import numba
 import platformdirs
 from numba.core import caching, compiler, serialize
+from numba.extending import is_jitted
 
 from fedsim.core.launched import launcher_rank
 
 _SHARED_SOURCES = ("core/jit.py", "core/randomness.py", "wire/bits.py")
-"""The files whose functions are compiled into other files' kernels."""
+"""What nearly every kernel is made of. Other files are found through the compiled functions that it can see."""
 _CHECKSUM_BYTES = 32
 _LONGEST_COMPILATION_SECONDS = 300
 
@@ -33,6 +34,18 @@ def cache_folder() -> Path:
 @cache
 def _digest(source: Path) -> str:
     return hashlib.sha256(source.read_bytes()).hexdigest()
+
+
+def _borrowed_sources(function: Callable[..., Any]) -> set[Path]:
+    """The files of the compiled functions that this one's module imports, and of theirs."""
+    found: set[Path] = set()
+    waiting = [function]
+    while waiting:
+        reached = waiting.pop()
+        if (source := Path(inspect.getfile(reached))) not in found:
+            found.add(source)
+            waiting += (value.py_func for value in reached.__globals__.values() if is_jitted(value))
+    return found
 
 
 @cache
@@ -64,6 +77,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         package = Path(__file__).parents[1]
         sources = [Path(inspect.getfile(function)), *(package / name for name in _SHARED_SOURCES)]
+        sources += sorted(_borrowed_sources(function) - set(sources))
         self._name = function.__name__
         self._origin = (
             [_digest(source) for source in sources],

@@ -17,8 +17,9 @@ from sysconfig import get_path
 from types import FrameType
 
 from fedsim.core.errors import InputError, LaunchError
+from fedsim.launch.advice import BRING_AN_MPI
 from fedsim.launch.events import Listener, emit, events_in
-from fedsim.launch.signals import CAUSES, RESUME, STOP_SIGNALS, Interruption, handling
+from fedsim.launch.signals import CAUSES, STOP_SIGNALS, Interruption, handling
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -34,9 +35,14 @@ _OPEN_MPI = {
 # Or glibc hands each round's large temporary arrays back to the kernel, and the next round faults them in again.
 _REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 # Inside a batch system's allocation, mpiexec would ask that for the ranks, and spread them over its nodes.
-_HERE = {"HYDRA_RMK": "user", "HYDRA_LAUNCHER": "fork"}
-_OF_AN_ALLOCATION = ("SLURM_JOBID", "SLURM_NODELIST", "PMIX_RANK", "PMIX_NAMESPACE", "HYDRA_")
-_SHARED_BYTES_A_RANK = 16 << 20
+_HERE = {"HYDRA_RMK": "user", "HYDRA_LAUNCHER": "fork", "I_MPI_HYDRA_BOOTSTRAP": "fork", "I_MPI_PIN": "off"}
+_OF_AN_ALLOCATION = ("SLURM_JOBID", "SLURM_NODELIST", "SLURM_STEP_NUM_TASKS", "PBS_ENVIRONMENT", "PALS_")
+# What a launcher of this very process left, as in an interactive shell, would mislead the ranks.
+_OF_A_LAUNCH = (
+    *("PMI_", "HYDRA_", "MPI_LOCAL", "I_MPI_PMI", "I_MPI_HYDRA_BOOTSTRAP", "I_MPI_PIN_"),
+    *("PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER_", "PRTE_LAUNCHED", "OMPI_COMM_WORLD_", "OMPI_UNIVERSE_SIZE"),
+)
+SHARED_BYTES_A_RANK = 16 << 20
 _CAUSE_FILES = "*.cause?"
 
 
@@ -54,15 +60,16 @@ def mpiexec() -> str:
     folders = [str(Path(sys.executable).parent), get_path("scripts"), os.environ.get("PATH", "")]
     if found := shutil.which("mpiexec", path=os.pathsep.join(folders)):
         return found
-    raise LaunchError(f"there is no mpiexec. Install one with: {sys.executable} -m pip install 'mpich>=5'")
+    raise LaunchError(f"there is no mpiexec. {BRING_AN_MPI}", 2)
 
 
 def environment(ranks: int = 2) -> dict[str, str]:
     defaults = _OPEN_MPI | _REUSE_MEMORY
     # A container's 64 MB are too little for MPICH's default transport. Its other one needs far less.
-    if Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free < ranks * _SHARED_BYTES_A_RANK:
+    if Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free < ranks * SHARED_BYTES_A_RANK:
         defaults["MPIR_CVAR_CH4_NETMOD"] = "ofi"
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_OF_AN_ALLOCATION)}
+    misleading = _OF_AN_ALLOCATION + _OF_A_LAUNCH
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(misleading)}
     return {**defaults, **inherited, **_HERE, **ONE_THREAD}
 
 
@@ -107,17 +114,13 @@ def _ask_to_stop(job: "subprocess.Popen[str]", number: int) -> None:
 
 def _failure(status: int, folder: Path, signals: list[int]) -> Exception:
     for file in sorted(folder.glob(_CAUSE_FILES)):
-        return (
-            InputError(file.read_text()) if file.suffix == ".cause2" else LaunchError(f"{file.read_text()}\n{RESUME}")
-        )
+        return (InputError if file.suffix == ".cause2" else LaunchError)(file.read_text())
     if signals.count(signal.SIGINT) > 1:
-        return LaunchError(f"stopped at once. {RESUME}", 128 + signal.SIGINT)
+        return LaunchError("stopped at once.", 128 + signal.SIGINT)
     # MPICH gives the signal's number as the status, and Open MPI adds 128.
     if abs(status) % 128 == signal.SIGKILL:
-        cause = "a process of the MPI job was killed (signal 9), by a user or for lack of memory."
-    else:
-        cause = f"the MPI job failed with status {status}, for the reason above."
-    return LaunchError(f"{cause} {RESUME}")
+        return LaunchError("a process of the MPI job was killed (signal 9), by a user or for lack of memory.")
+    return LaunchError(f"the MPI job failed with status {status}, for the reason above.")
 
 
 def _copy_errors(job: "subprocess.Popen[str]", folder: Path) -> None:

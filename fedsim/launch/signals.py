@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from types import FrameType
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
-RESUME = "The same command, without --overwrite, resumes from the last checkpoint."
 CAUSES = "FEDSIM_CAUSES"
 """Names the folder where the process that launched the job looks for the cause of its failure."""
 

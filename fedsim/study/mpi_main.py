@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedsim.core.errors import InputError, LaunchError
-from fedsim.core.launched import launcher_rank
+from fedsim.core.launched import ending_the_job_on_uncaught_errors, launcher_rank
 from fedsim.launch import events
 from fedsim.launch.launcher import obey_launching_process
 from fedsim.launch.signals import CAUSES, Interruption
@@ -35,30 +35,28 @@ TASKS = {
 """What rank 0 can be asked to do. Each takes (session, request, listener), and only rank 0 imports it."""
 
 
-def _file_names(value: object) -> object:
-    """A data file's path is made absolute only on the hosts where it exists."""
-    if isinstance(value, list):
-        return [_file_names(item) for item in value]
-    return Path(value).name if isinstance(value, str) else value
-
-
 def fingerprints(request: Request) -> dict[str, str]:
     """What ranks that were started from outside must agree on."""
     from fedsim.planning.fingerprints import software
 
-    given = request.study.overrides
-    overrides = {key: _file_names(value) if key.endswith("data") else value for key, value in given.items()}
-    asked = json.dumps([request.study.table, overrides, request.task, request.options], default=str)
+    asked = json.dumps([request.study.table, request.study.overrides, request.task, request.options], default=str)
     return {**software(), "the study": hashlib.sha256(asked.encode()).hexdigest()[:8]}
 
 
-def carry_out(request: Request, listener: events.Listener, shared: dict[str, str] | None = None) -> JobReport | None:
-    """Rank 0 gets the report, and the other ranks None. `shared` is given in a job that was started from outside."""
+def carry_out(
+    request: Request, listener: events.Listener, shared: dict[str, str] | None = None, ranks: int | None = None
+) -> JobReport | None:
+    """Rank 0 gets the report, and the other ranks None.
+
+    `shared` is given in a job that was started from outside, and `ranks` if its user asked for a number as well.
+    """
     out, interruption = Path(request.out), Interruption()
 
     def lead(session: "Session") -> None:
         if shared is None:
             obey_launching_process(interruption)
+        if ranks not in (None, session.transport.size):
+            raise InputError(f"the launcher started {session.transport.size} ranks, so leave out --ranks {ranks}")
         session.chooses_ranks = request.chooses_ranks
         held.enter_context(holding(out))
         module, _, name = TASKS[request.task].partition(":")
@@ -68,12 +66,13 @@ def carry_out(request: Request, listener: events.Listener, shared: dict[str, str
     with ExitStack() as held, chdir(request.study.folder):
         if shared is None or launcher_rank() == 0:
             held.enter_context(events.telling_of_compilation(listener))
-        report = take_part(lead, Introduction(shared or {}), interruption, deadline)
+        report = take_part(lead, Introduction(shared or {}), interruption, deadline, request.with_advice)
         if report and (out / layout.LOCK).exists():
             writing.write_json(out / layout.LEDGER, report.ledger)
     return report
 
 
+@ending_the_job_on_uncaught_errors()
 def main() -> None:
     gc.set_threshold(50_000)  # at the default, collecting takes a tenth of the libraries' import
     faulthandler.enable()
@@ -85,7 +84,7 @@ def main() -> None:
     except InputError as error:
         events.emit({"event": "refused", "message": str(error)})
     except LaunchError as error:
-        events.emit({"event": "failed", "message": str(error)})
+        events.emit({"event": "failed", "message": str(error), "status": error.status})
     gc.freeze()  # or the interpreter's exit walks all of Numba's objects, several times
 
 

@@ -1,6 +1,7 @@
 """What a job is asked to do."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from fedsim.study.files import Study
@@ -18,6 +19,14 @@ class Request:
     """The task's own, as JSON can hold them."""
     chooses_ranks: bool = False
     """Whether the user left the number of ranks to fedsim."""
+
+    def with_advice(self, cause: str) -> str:
+        """Why the job ended early and, if it has stored work to go on from, how to resume."""
+        from fedsim.results.records import can_resume
+
+        if self.task == "doctor" or not can_resume(Path(self.out)):
+            return cause
+        return f"{cause}\nThe same command{', without --overwrite,' if self.overwrite else ''} resumes from here."
 
 
 def tables(study: Study) -> list[dict[str, Any]]:

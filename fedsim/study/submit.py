@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fedsim.core.errors import InputError, LaunchError
-from fedsim.core.launched import launcher_size
+from fedsim.core.launched import outer_launch
 from fedsim.launch import launcher
 from fedsim.launch.events import COMPILING, Event, Listener
 from fedsim.launch.signals import Interruption
@@ -46,11 +46,16 @@ def _launch(request: Request, ranks: int, listener: Listener) -> int:
         path = Path(folder) / "request.json"
         path.write_text(json.dumps(asdict(request), default=str))
         # -P keeps a user's file such as numpy.py, in the working folder, from shadowing a library.
-        launcher.launch(["-P", "-m", "fedsim.study.mpi_main", str(path)], ranks, listen, path.parent)
+        try:
+            launcher.launch(["-P", "-m", "fedsim.study.mpi_main", str(path)], ranks, listen, path.parent)
+            if "failed" in latest:
+                raise LaunchError(latest["failed"]["message"], latest["failed"]["status"])
+        except LaunchError as error:
+            raise LaunchError(request.with_advice(str(error)), error.status) from None
     if "refused" in latest:
         raise InputError(latest["refused"]["message"])
     if "done" not in latest:
-        raise LaunchError(latest.get("failed", {}).get("message", "the MPI job ended without a word"))
+        raise LaunchError("the MPI job ended without a word")
     return int(latest["done"]["signal"])
 
 
@@ -63,7 +68,7 @@ def refusing_together() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if launcher_size() is None:
+        if outer_launch() is None:
             raise
         from fedsim.runtime.job.join import Introduction, take_part
 
@@ -73,21 +78,18 @@ def refusing_together() -> Iterator[None]:
 
 def submit(request: Request, ranks: int | None, listener: Listener) -> int | None:
     """Returns the signal that stopped the job, or 0. In a job started from outside, ranks but 0 get None."""
-    if (size := launcher_size()) is None:
+    if outer_launch() is None:
         if ranks is None:
             return _launch(replace(request, chooses_ranks=True), _default_ranks(request.study), listener)
         if not 2 <= ranks <= MAX_RANKS:
             raise InputError(f"ranks counts the server too, so it is from 2 to {MAX_RANKS}, not {ranks}")
         return _launch(request, ranks, listener)
     os.environ.update(launcher.ONE_THREAD)
-    with refusing_together():
-        if ranks not in (None, size):
-            raise InputError(f"the launcher started {size} ranks, so leave out --ranks {ranks}")
     from threadpoolctl import threadpool_limits
 
     from fedsim.study.mpi_main import carry_out, fingerprints
 
     # A script may have loaded its BLAS before the variables above were set.
     with threadpool_limits(1):
-        report = carry_out(request, listener, fingerprints(request))
+        report = carry_out(request, listener, fingerprints(request), ranks)
     return None if report is None else report.signal

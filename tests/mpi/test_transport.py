@@ -1,5 +1,7 @@
 """Run under mpiexec with --with-mpi, at any size from 2."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -51,3 +53,17 @@ def test_two_ranks_that_wait_for_each_other_find_out(transport):
         transport.send_value(1, None, "control")
     elif transport.rank == 1:
         transport.receive(0, may_stall=True)
+
+
+def test_an_old_report_of_a_stall_is_no_deadlock(transport):
+    from fedsim.runtime.mpi.transport import SERIALS
+
+    if transport.rank == 0:
+        time.sleep(1.5)
+        for number in range(SERIALS):
+            transport.send_value(1, number, "control")
+        assert transport.receive_value(1) == "all came"
+    elif transport.rank == 1:
+        for _ in range(SERIALS):
+            transport.receive(0, may_stall=True)
+        transport.send_value(0, "all came", "control")

@@ -100,19 +100,21 @@ def test_neither_a_slow_round_nor_a_suspended_job_is_frozen(study, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fault", "library", "joined", "cause"),
+    ("fault", "library", "joined", "saved", "cause"),
     [
-        ("worker", "mpich", True, "ZeroDivisionError: the worker's own cause"),
-        ("server", "openmpi", False, "ZeroDivisionError: the server's own cause"),
-        ("exit", "mpich", False, "SystemExit"),
+        ("worker", "mpich", True, False, "ZeroDivisionError: the worker's own cause"),
+        ("server", "openmpi", False, False, "ZeroDivisionError: the server's own cause"),
+        ("exit", "mpich", False, True, "SystemExit"),
     ],
 )
-def test_an_exception_ends_the_job_with_its_cause(study, tmp_path, fault, library, joined, cause):
-    with start(study, tmp_path, library=library, joined=joined, FAULT=fault) as job:
+def test_an_exception_ends_the_job_with_its_cause(study, tmp_path, fault, library, joined, saved, cause):
+    flags = ("--set", "checkpoint_seconds=0") if saved else ()
+    with start(study, tmp_path, *flags, library=library, joined=joined, FAULT=fault) as job:
         assert job.end() != 0
         assert job.output.count(" failed:") == 1
-        for part in (cause, "run 'run', round 5", RESUMES):
-            assert part in job.output
+        assert cause in job.output
+        assert "run 'run', round 5" in job.output
+        assert (RESUMES in job.output) == saved
 
 
 def test_python_gets_the_cause_too(study, tmp_path, monkeypatch):
@@ -150,3 +152,4 @@ def test_a_stop_signal_cuts_preparation_short(tmp_path):
         until((tmp_path / "preparing").exists)
         os.killpg(job.process.pid, signal.SIGINT)
         assert job.end() == 128 + signal.SIGINT
+        assert RESUMES not in job.output

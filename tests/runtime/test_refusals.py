@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.runtime.jobs import LIBRARIES, Job, essence, finish, make_study, python_with
+from tests.runtime.jobs import LIBRARIES, Job, essence, finish, ledger, make_study, python_with
 from tests.support import ROOT
 
 MPIEXEC = python_with("mpich").with_name("mpiexec")
@@ -76,8 +76,10 @@ def test_a_rank_that_cannot_import_a_library_ends_the_job(hosts):
         assert "a broken NumPy" in job.output
 
 
-def test_one_rank_is_refused(study, tmp_path):
-    assert "at least 2 ranks" in finish(study, tmp_path, joined=True, ranks=1, status=2)
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_launch_of_one_rank_starts_more(study, tmp_path, library):
+    finish(study, tmp_path, "--set", "rounds=3", library=library, joined=True, ranks=1)
+    assert ledger(tmp_path)["ranks"] > 1
 
 
 @pytest.mark.parametrize(("launcher", "library"), [LIBRARIES, LIBRARIES[::-1]])

@@ -1,5 +1,7 @@
-"""launch/hosts on this machine alone. bench/hosts.py and bench/hosts_slurm.py, which need root, go further."""
+"""The scripts in launch/ on this machine alone. bench/hosts*.py, which need root, go further."""
 
+import os
+import signal
 import sys
 
 import pytest
@@ -27,3 +29,19 @@ def test_a_bad_host_file_is_refused(tmp_path, text, message):
     status, output = on_hosts(tmp_path, text, "quickstart")
     assert status == 2
     assert message in output
+
+
+@pytest.mark.parametrize(("status", "requeued"), [(128 + signal.SIGUSR1, True), (1, False), (0, False)])
+def test_rank_0_decides_on_a_requeue_whichever_task_ends_last(tmp_path, status, requeued):
+    stand_ins = {
+        "srun": 'echo "$1 $2"; shift 2; SLURM_PROCID=1 "$@"; SLURM_PROCID=0 "$@"; exit 143',
+        "scontrol": 'echo "$@"',
+        "python": f'[ "$2" = -c ] && exec {sys.executable} "$@"; exit {status}',
+    }
+    for name, script in stand_ins.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHON": "python", "SLURM_JOB_ID": 7}
+    with Job([ROOT / "launch/slurm", "quickstart"], **variables) as job:
+        job.end()
+        assert job.output.splitlines() == ["--kill-on-bad-exit --mpi=pmi2"] + ["requeue 7"] * requeued

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from fedsim.core import packing
-from fedsim.core.errors import InputError
-from fedsim.core.launched import launcher_rank, launcher_size
-from fedsim.launch.signals import STOP_SIGNALS, Interrupted, Interruption, handling
+from fedsim.core.errors import InputError, LaunchError
+from fedsim.core.launched import launcher_rank, outer_launch
+from fedsim.launch import advice
+from fedsim.launch.signals import CAUSES, STOP_SIGNALS, Interrupted, Interruption, handling
 from fedsim.planning.spec import DEADLINE_SECONDS
-from fedsim.runtime.faults import ending_the_job_on_error
+from fedsim.runtime.faults import Ending
 
 if TYPE_CHECKING:
     from fedsim.runtime.job.leader import Session
@@ -43,29 +44,35 @@ class Introduction(NamedTuple):
     folder: str = ""
 
 
-def _refuse_the_launcher(library: str) -> NoReturn:
+def _refuse(error: Exception) -> NoReturn:
+    """For what every rank finds for itself, before they can talk. Rank 0 says it."""
     if launcher_rank():
         sys.exit(0)
-    raise InputError(
-        f"this launcher cannot start {library}, which fedsim uses. Use the mpiexec in {Path(sys.executable).parent}, "
-        "or none. With srun, give --mpi=pmi2 for MPICH and --mpi=pmix for Open MPI."
-    )
+    raise error
 
 
 def _wait_for_all_ranks_to_start(seconds: float) -> "Transport":
-    from fedsim.runtime.mpi.transport import Transport, lacks_pmix, library
+    try:
+        from fedsim.runtime.mpi.transport import Transport, description, library
+    except LaunchError as error:
+        if CAUSES in os.environ:
+            _refuse(error)
+        raise  # Perhaps this host alone lacks the library.
 
-    if "PMIX_RANK" in os.environ and lacks_pmix():
-        _refuse_the_launcher(library())
+    mismatch = InputError(advice.wrong_launcher(library(), description(), by_fedsim=CAUSES in os.environ))
+    # It would crash as it starts.
+    if "PMIX_RANK" in os.environ and "MPI_LOCALRANKID" not in os.environ and advice.lacks_pmix(description()):
+        _refuse(mismatch)
     # No Python code runs while MPI starts. At the deadline, this prints a traceback with this function's name.
     faulthandler.dump_traceback_later(seconds, exit=True, file=2)
     transport = Transport()
     faulthandler.cancel_dump_traceback_later()
     # Under another library's launcher, each rank finds itself alone.
-    if launcher_size() not in (None, transport.size):
-        _refuse_the_launcher(library())
-    if transport.size < 2:
-        raise InputError("fedsim needs at least 2 ranks, a server and one for the workers. Start more, as in -n 2.")
+    if transport.size == 1:
+        launch = outer_launch()
+        if launch is None or launch.size is None:
+            _refuse(InputError(f"fedsim needs at least 2 ranks, as in -n 2. If you asked for more, {mismatch}"))
+        _refuse(mismatch)
     return transport
 
 
@@ -96,15 +103,18 @@ def _gather_ledger(transport: "Transport") -> dict[str, Any]:
 
 
 @contextmanager
-def _joined(interruption: Interruption, deadline_seconds: float) -> Iterator[tuple["Transport", dict[int, str]]]:
+def _joined(
+    interruption: Interruption, deadline_seconds: float, with_advice: Callable[[str], str]
+) -> Iterator[tuple["Transport", dict[int, str]]]:
     """The transport, and a table for the ranks' host names. An error in the block ends every rank."""
     with handling(STOP_SIGNALS, interruption.note):
         transport = _wait_for_all_ranks_to_start(max(deadline_seconds, _LEAST_START_SECONDS))
+        ending = Ending(transport, with_advice)
         # Overflow is how a run diverges, and is recorded as that.
-        with ending_the_job_on_error(transport), np.errstate(all="ignore"):
+        with ending.on_error(), np.errstate(all="ignore"):
             from fedsim.runtime.mpi.watchdog import Watchdog
 
-            watchdog = Watchdog(transport, interruption, deadline_seconds)
+            watchdog = Watchdog(transport, ending, interruption, deadline_seconds)
             yield transport, watchdog.hosts
             watchdog.close()
             transport.close()
@@ -115,14 +125,16 @@ def take_part(
     own: Introduction,
     interruption: Interruption,
     deadline_seconds: float = DEADLINE_SECONDS,
+    with_advice: Callable[[str], str] = str,
 ) -> JobReport | None:
     """Rank 0 calls `lead` and gets the report, while the others serve it.
 
-    An `InputError` between runs is raised on rank 0 once the others have left. Any other error ends the job.
+    An `InputError` between runs is raised on rank 0 once the others have left. Any other error ends the job,
+    and `with_advice` adds to its cause what the user can do.
     """
     own = own._replace(host=socket.gethostname(), folder=str(Path.cwd()))
     refusal = None
-    with _joined(interruption, deadline_seconds) as (transport, hosts):
+    with _joined(interruption, deadline_seconds, with_advice) as (transport, hosts):
         if transport.rank:
             transport.send_value(0, own, "control")
             from fedsim.runtime.job.follower import serve

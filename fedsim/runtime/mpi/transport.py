@@ -11,13 +11,17 @@ import numpy as np
 
 from fedsim.core import packing
 from fedsim.core.arrays import Array
-from fedsim.core.errors import ProtocolError
+from fedsim.core.errors import LaunchError, ProtocolError
 from fedsim.core.launched import ranks_on_this_host
+from fedsim.launch.advice import BRING_AN_MPI
 from fedsim.runtime.mpi.waiting import Waiter
 
 # MPI starts with the first `Transport`, so that a launcher which would crash it can be refused before.
 mpi4py.rc(initialize=False, finalize=True)
-from mpi4py import MPI  # noqa: E402
+try:
+    from mpi4py import MPI
+except (ImportError, RuntimeError) as error:
+    raise LaunchError(f"mpi4py: {str(error).splitlines()[0]}. {BRING_AN_MPI}", 2) from None
 
 PURPOSES = ("uplink", "downlink", "evaluation", "control", "checkpoint", "discarded")
 INBOX_BYTES = 1 << 18
@@ -72,9 +76,13 @@ def library() -> str:
     return f"{name} {'.'.join(map(str, version))}"
 
 
-def lacks_pmix() -> bool:
-    """Whether this is an MPICH that Open MPI's launcher, or `srun --mpi=pmix`, cannot start."""
-    return MPI.get_vendor()[0] == "MPICH" and "pmix" not in MPI.Get_library_version().lower()
+def description() -> str:
+    """What the library says of its maker and its build."""
+    return MPI.Get_library_version()
+
+
+def allows_threads() -> bool:
+    return MPI.Query_thread() == MPI.THREAD_MULTIPLE
 
 
 class _Peer:
@@ -204,7 +212,6 @@ class SideLine:
     def __init__(self) -> None:
         self._comm = MPI.COMM_WORLD.Dup()
         self._sending: list[MPI.Request] = []
-        self.thread_safe = MPI.Query_thread() == MPI.THREAD_MULTIPLE
 
     def tell(self, peer: int, word: int) -> None:
         self._sending = [request for request in self._sending if not request.Test()]

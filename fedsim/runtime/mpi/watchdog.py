@@ -10,8 +10,8 @@ import threading
 from pathlib import Path
 
 from fedsim.launch.signals import Interruption
-from fedsim.runtime.faults import end_the_job
-from fedsim.runtime.mpi.transport import SideLine, Transport
+from fedsim.runtime.faults import Ending
+from fedsim.runtime.mpi.transport import SideLine, Transport, allows_threads
 
 _TICK_SECONDS = 0.2
 _ALIVE, _LEAVING = 100, 101
@@ -27,9 +27,12 @@ def _unlink_shared_memory(prefix: bytes) -> None:
 
 
 class Watchdog:
-    def __init__(self, transport: Transport, interruption: Interruption, deadline_seconds: float) -> None:
+    def __init__(
+        self, transport: Transport, ending: Ending, interruption: Interruption, deadline_seconds: float
+    ) -> None:
         self.hosts: dict[int, str] = {}
         self._transport = transport
+        self._ending = ending
         self._interruption = interruption
         self._deadline_seconds = deadline_seconds
         self._line = SideLine()
@@ -41,7 +44,7 @@ class Watchdog:
         self._left: set[int] = set()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="watchdog", daemon=True)
-        if self._line.thread_safe:
+        if allows_threads():
             self._thread.start()
 
     def _listen(self, tick: int) -> None:
@@ -73,8 +76,7 @@ class Watchdog:
             for peer, heard in self._last_heard.items():
                 if tick - heard > patience:
                     where = f" on {self.hosts[peer]}" if peer in self.hosts else ""
-                    end_the_job(
-                        self._transport,
+                    self._ending.end_the_job(
                         f"rank {peer}{where} is frozen or cut off: it has given no sign of life for "
                         f"{self._deadline_seconds:g} s. To wait longer, raise deadline_seconds.",
                     )
