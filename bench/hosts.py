@@ -1,20 +1,25 @@
-"""Three hosts on one machine, as network namespaces with no route out, through launch/hosts. It needs root.
+"""Three hosts on one machine, as network namespaces with no route out, each with a real sshd. It tries launch/hosts
+under three MPI libraries, with a line of pass or fail for each check. It needs root, and Debian's openssh-server.
 
-python -m bench.hosts      (.venv-openmpi/bin/python for Open MPI)
+python -m bench.hosts [PATTERN ...]
 """
 
 import json
 import os
+import shlex
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import tomli_w
 
 import fedsim
-from bench.jobs import ROOT, require, write_study
+from bench.hosts_checks import VARIABLES, WHEELS, Checks, output, python_with
+from bench.jobs import ROOT
 from fedsim.results.time_model import Link
 from tests.runtime.jobs import essence
 
@@ -22,23 +27,34 @@ HOSTS = [f"fedsim{os.getpid()}{letter}" for letter in "abc"]
 SWITCH = f"fedsim{os.getpid()}switch"
 SHAPED_MBIT = 20
 
-# In place of ssh. Each host has its own name and shared memory, and all but the first an empty folder of files.
-ENTER = """#!/bin/sh
-while [ "${{1#-}}" != "$1" ]; do shift; done
-host=$1; shift
-exec ip netns exec "$host" unshare --uts --ipc sh -ec '
-  hostname "$0"; mount --bind {folder}/etc-hosts /etc/hosts; mount -t tmpfs none /dev/shm
-  [ "$0" = {first} ] || mount -t tmpfs none {folder}/files
-  cd {folder}; eval "$*"' "$host" "$@"
+# Each host has its own name, processes and shared memory, and all but the first an empty folder of results.
+BOOT = """
+hostname "$0"; mount --bind etc-hosts /etc/hosts; mount -t tmpfs none /dev/shm; mount -t tmpfs none /run
+[ "$0" = {first} ] || mount -t tmpfs none results
+mkdir /run/sshd; /usr/sbin/sshd -D -e -f sshd_config 2>> sshd.log; exit
 """
-AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-# Left alone, MPICH sees one machine and goes round the virtual network.
+SERVER = """
+HostKey {folder}/host_key
+AuthorizedKeysFile {folder}/user_key.pub
+AuthenticationMethods publickey
+StrictModes no
+SetEnv {variables}
+"""
+CLIENT = """
+IdentityFile {folder}/user_key
+IdentitiesOnly yes
+IdentityAgent none
+UserKnownHostsFile {folder}/known_hosts
+StrictHostKeyChecking yes
+BatchMode yes
+ConnectionAttempts 10
+"""
+# Left alone, a library may see one machine and go round the virtual network.
 OVER_TCP = {
     "MPIR_CVAR_NOLOCAL": "1",
     "MPIR_CVAR_CH4_NETMOD": "ofi",
     "FI_PROVIDER": "tcp",
     "FI_TCP_IFACE": "eth0",
-    "PRTE_MCA_hwloc_default_binding_policy": "none",  # or each host would bind its rank to the same core
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "tcp,self",
 }
@@ -61,27 +77,46 @@ def network(folder):
                 ip(f"-n {host} {line}")
         names = (f"10.77.0.{number} {host}\n" for number, host in enumerate(HOSTS, 1))
         (folder / "etc-hosts").write_text("127.0.0.1 localhost\n" + "".join(names))
-        (folder / "enter").write_text(ENTER.format(folder=folder, first=HOSTS[0]))
-        (folder / "enter").chmod(0o755)
+        ip(f"-n {SWITCH} address add 10.77.0.254/24 dev switch")
         (folder / "hostfile").write_text("\n".join(HOSTS))
+        set_up_ssh(folder)
+        for host in HOSTS:
+            alone = ["ip", "netns", "exec", host, "unshare", "--uts", "--ipc", "--pid", "--mount-proc", "--kill-child"]
+            machine = stack.enter_context(subprocess.Popen([*alone, "sh", "-ec", BOOT.format(first=HOSTS[0]), host]))
+            stack.callback(machine.kill)
         yield
+
+
+def set_up_ssh(folder):
+    """With keys of its own. The hosts' `ssh` is the real one, given this configuration."""
+    for key in ("host_key", "user_key"):
+        output(f"ssh-keygen -q -t ed25519 -N '' -f {key}")
+    Path("known_hosts").write_text("* " + Path("host_key.pub").read_text())
+    Path("ssh_config").write_text(CLIENT.format(folder=folder))
+    variables = " ".join(f"{name}={value}" for name, value in (VARIABLES | OVER_TCP).items())
+    Path("sshd_config").write_text(SERVER.format(folder=folder, variables=variables))
+    Path("bin").mkdir()
+    Path("bin/ssh").write_text(f'#!/bin/sh\nexec /usr/bin/ssh -F {folder}/ssh_config "$@"\n')
+    Path("bin/ssh").chmod(0o755)
+
+
+def on_the_first_host(library, arguments):
+    folder = Path.cwd()
+    variables = f"PATH={folder}/bin:$PATH PYTHON={python_with(library)}"
+    line = f"cd {folder} && {variables} {ROOT}/launch/hosts hostfile {arguments}"
+    return f"ip netns exec {SWITCH} bin/ssh 10.77.0.1 {shlex.quote(line)}"
 
 
 def sent_by_interfaces():
     return sum(json.loads(ip(f"-n {host} -j -s link show eth0"))[0]["stats64"]["tx"]["bytes"] for host in HOSTS)
 
 
-def run_on_hosts(folder, out, rounds):
+def run_on_hosts(library, out, rounds):
     """The results, and the bytes that the hosts' interfaces sent."""
-    enter = str(folder / "enter")
-    ssh = {"HYDRA_LAUNCHER": "ssh", "HYDRA_LAUNCHER_EXEC": enter, "PRTE_MCA_plm_ssh_agent": enter}
-    variables = os.environ | AS_ROOT | OVER_TCP | ssh | {"PYTHON": sys.executable, "MPIEXEC_TIMEOUT": "600"}
-    line = f"{ROOT}/launch/hosts hostfile study.toml --out files/{out} --set 'rounds={rounds}'"
-    before = sent_by_interfaces()
-    subprocess.run(
-        [enter, HOSTS[0], line], env=variables, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
-    )
-    return fedsim.load(folder / "files" / out), sent_by_interfaces() - before
+    before, logins = sent_by_interfaces(), Path("sshd.log").read_text().count("Accepted publickey")
+    output(on_the_first_host(library, f"large.toml --out {out} --set 'rounds={rounds}'"))
+    assert Path("sshd.log").read_text().count("Accepted publickey") >= logins + 3, "it did not go through sshd"
+    return fedsim.load(out), sent_by_interfaces() - before
 
 
 def shape_the_workers_links():
@@ -91,35 +126,54 @@ def shape_the_workers_links():
         ip(f"netns exec {SWITCH} tc qdisc add dev port{number} {bucket}")
 
 
+def write_large_study():
+    """Its data lies where only the first host sees it."""
+    rng = np.random.default_rng(0)
+    rows = (
+        f"{row % 2} " + " ".join(f"{column}:1" for column in np.sort(rng.choice(50_000, 20, replace=False)) + 1)
+        for row in range(200)
+    )
+    Path("results/rows").write_text("\n".join(rows))
+    runs = [{"method": "gd"}, {"method": "safe_ef", "uplink": "top_k(ratio=0.1)", "downlink": "top_k(ratio=0.1)"}]
+    problem = {"name": "logistic", "data": "results/rows", "l2": 0.01}
+    settings = {"workers": 2, "rounds": 100, "evaluate_every": 100, "step": 1.0, "problem": problem, "run": runs}
+    Path("large.toml").write_text(tomli_w.dumps(settings))
+
+
+def the_ledger_is_on_the_wire(library, out):
+    results, on_the_wire = run_on_hosts(library, out, 100)
+    assert essence(out) == essence("results/large"), "three hosts do not give the results of one"
+    booked = results.ledger["mpi_bytes"]
+    figures = f"the interfaces sent {on_the_wire:,} B for the ledger's {booked:,}"
+    assert booked <= on_the_wire <= 1.1 * booked, figures
+    return figures
+
+
+def time_on_slow_links(out):
+    shape_the_workers_links()
+    link = Link.create(f"link(up={SHAPED_MBIT}, down={SHAPED_MBIT}, latency=0)")
+    # The difference between two lengths leaves out the last evaluation, which the model does not charge.
+    shaped, _ = run_on_hosts("MPICH", out, [5, 30])
+    figures = []
+    for method in ("gd", "safe_ef"):
+        short, long = (shaped[f"{method},rounds={rounds}"].record["last"] for rounds in (5, 30))
+        modelled, measured = link.seconds(long, 2) - link.seconds(short, 2), long["seconds"] - short["seconds"]
+        figures.append(f"{method}: modelled {modelled:.2f} s, took {measured:.2f} s")
+    return "; ".join(figures)
+
+
 def main():
-    with TemporaryDirectory() as name, network(folder := Path(name)):
-        (folder / "files").mkdir()
-        rng = np.random.default_rng(0)
-        rows = (
-            f"{row % 2} " + " ".join(f"{column}:1" for column in np.sort(rng.choice(50_000, 20, replace=False)) + 1)
-            for row in range(200)
-        )
-        (folder / "files/rows").write_text("\n".join(rows))
-        runs = [{"method": "gd"}, {"method": "safe_ef", "uplink": "top_k(ratio=0.1)", "downlink": "top_k(ratio=0.1)"}]
-        problem = {"name": "logistic", "data": "files/rows", "l2": 0.01}
-        settings = {"workers": 2, "rounds": 100, "evaluate_every": 100, "step": 1.0, "problem": problem, "run": runs}
-        one_host = fedsim.run(write_study(folder, settings), folder / "one", ranks=2)
-
-        results, on_the_wire = run_on_hosts(folder, "three", 100)
-        require(essence(results.folder) == essence(one_host.folder), "three hosts give the results of one")
-        booked = results.ledger["mpi_bytes"]
-        require(
-            booked <= on_the_wire <= 1.1 * booked, f"the interfaces sent {on_the_wire:,} B for the ledger's {booked:,}"
-        )
-
-        shape_the_workers_links()
-        link = Link.create(f"link(up={SHAPED_MBIT}, down={SHAPED_MBIT}, latency=0)")
-        # The difference between two lengths leaves out the last evaluation, which the model does not charge.
-        shaped, _ = run_on_hosts(folder, "shaped", [5, 30])
-        for method in ("gd", "safe_ef"):
-            short, long = (shaped[f"{method},rounds={rounds}"].record["last"] for rounds in (5, 30))
-            modelled, measured = link.seconds(long, 2) - link.seconds(short, 2), long["seconds"] - short["seconds"]
-            print(f"25 rounds of {method} at {SHAPED_MBIT} Mbit/s: modelled {modelled:.2f} s, took {measured:.2f} s")
+    with TemporaryDirectory() as name, chdir(name):
+        checks = Checks(sys.argv[1:])
+        write_large_study()
+        output(f"{sys.executable} -m fedsim run large.toml --ranks 2")
+        with network(Path(name)):
+            for library in WHEELS:
+                line = partial(on_the_first_host, library)
+                checks.check(f"{library}: launch/hosts through sshd", checks.quickstart_and_resume, line)
+                checks.check(f"{library}: bytes on the wire", the_ledger_is_on_the_wire, library, checks.new_folder())
+            checks.check(f"MPICH: 25 rounds at {SHAPED_MBIT} Mbit/s run", time_on_slow_links, checks.new_folder())
+    checks.end()
 
 
 if __name__ == "__main__":

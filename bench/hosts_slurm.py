@@ -1,19 +1,13 @@
-"""launch/slurm on a one-node Slurm of its own, through a time limit and a requeue. It needs root, and Debian's
-slurmctld, slurmd, slurm-client and munge. The cluster lives in namespaces with no route out, and ends with them.
-
-python -m bench.hosts_slurm
-"""
+"""A one-node Slurm for bench.hosts_launchers, and the ways to start fedsim in it."""
 
 import os
-import subprocess
 import sys
+import sysconfig
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import fedsim
-from bench.jobs import COMMAND, ROOT, require, write_study
-from tests.runtime.jobs import essence
+from bench.hosts_checks import SECONDS, has_resumed, is_the_quickstart, output, python_with, shell
+from bench.jobs import ROOT
 
 CONFIGURATION = """
 ClusterName=bench
@@ -25,84 +19,87 @@ SlurmdSpoolDir={folder}/spool
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd.pid
 ProctrackType=proctrack/linuxproc
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+MinJobAge=0
+SchedulerParameters=sched_interval=2
 SlurmdParameters=config_overrides
-NodeName=node CPUs=4
+NodeName=node CPUs=32
 PartitionName=all Nodes=node Default=YES State=UP
 """
-# Slow until it has been requeued, without using the processor.
-PLUGIN = """
-import os, time
-from dataclasses import dataclass
-from fedsim.methods.base import Method
-
-@dataclass(frozen=True, kw_only=True)
-class Slow(Method.find("diana")):
-    def server_round(self, s, workers):
-        if "SLURM_JOB_ID" in os.environ and "SLURM_RESTART_COUNT" not in os.environ:
-            time.sleep(0.2)
-        super().server_round(s, workers)
-"""
-
-
-def shell(line):
-    return subprocess.check_output(line, shell=True, text=True, timeout=300)
+INTERFACES = {"MPICH": "pmi2", "Open MPI": "pmix", "Intel MPI": "pmi2"}
+CLIENTS = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH") or "")
 
 
 def wait_for(condition):
-    for _ in range(400):
-        if condition():
-            return
-        time.sleep(1)
-    sys.exit("Slurm never got that far")
+    give_up = time.monotonic() + SECONDS
+    while not condition():
+        assert time.monotonic() < give_up, "Slurm never got that far"
+        time.sleep(0.5)
 
 
 def start_cluster(folder):
-    Path("hosts").write_text("127.0.0.1 localhost\n10.77.1.1 node\n")
     Path("slurm.conf").write_text(CONFIGURATION.format(folder=folder))
     Path("cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     os.environ["SLURM_CONF"] = f"{folder}/slurm.conf"
-    shell("hostname node && mount --bind hosts /etc/hosts && mkdir state spool && ip link set lo up")
-    shell("ip link add eth0 up type bridge && ip address add 10.77.1.1/24 dev eth0")
-    shell("mungekey --keyfile munge.key")
     files = " ".join(f"--{kind}-file {folder}/munge.{kind}" for kind in ("key", "pid", "log", "seed"))
-    shell(f"munged --force --socket {folder}/munge.socket {files} 2>/dev/null")
-    shell("(slurmctld -D & slurmd -D &) >daemons.log 2>&1")
-    wait_for(lambda: "idle" in shell("sinfo || true"))
+    output("mkdir state spool && mungekey --keyfile munge.key")
+    output(f"munged --force --socket {folder}/munge.socket {files} >/dev/null 2>&1")
+    output("(slurmctld -D & slurmd -D &) >daemons.log 2>&1")
+    wait_for(lambda: "idle" in shell("sinfo").stdout)
 
 
-def inside(folder):
-    os.chdir(folder)
-    start_cluster(folder)
-    Path("slow.py").write_text(PLUGIN)
-    problem = {"name": "logistic", "data": "breast_cancer", "standardize": True, "l2": 0.01}
-    write_study(folder, {"rounds": 2000, "method": "slow.py:Slow", "uplink": "rand_k(k=6)", "problem": problem})
-    fedsim.run("study.toml", "unbroken", ranks=2)
+class Batch:
+    """Two jobs of launch/slurm: the quickstart, and one that meets its time limit."""
 
-    os.environ["PYTHON"] = sys.executable
-    job = shell(
-        f"sbatch --parsable -n 3 -t 2 --signal=USR1@30 -o job.log {ROOT}/launch/slurm study.toml --out out --overwrite"
-    )
-    wait_for(lambda: "Restarts=1" in shell(f"scontrol show job {job}"))
-    shell(f"scontrol update TimeLimit=30 JobId={job}")
-    wait_for(lambda: not shell("squeue --noheader"))
-    print(Path("job.log").read_text())
-    state = shell(f"scontrol show job {job}")
-    require("Restarts=1" in state and "JobState=COMPLETED" in state, "the job was requeued once, and completed")
-    require(essence("out") == essence("unbroken"), "its results are the unbroken run's")
-    results = fedsim.load("out")
-    require(results.ledger["by_purpose"]["uplink"] < results.summary["uplink_bytes"].sum(), "it resumed, not restarted")
+    def __init__(self, checks, library):
+        self.name = f"{library}: sbatch launch/slurm, through a time limit"
+        self.first, self.second = checks.new_folder(), checks.new_folder()
+        sbatch = f"PYTHON={python_with(library)} STOP='by the time limit' sbatch --parsable -n 3 -o job%j.log"
+        if checks.wanted(self.name):
+            self.jobs = [
+                output(f"{sbatch} {ROOT}/launch/slurm quickstart --out {self.first}").strip(),
+                output(
+                    f"{sbatch} -t 5 --signal=USR1@250 {ROOT}/launch/slurm study.toml --out {self.second} --overwrite"
+                ).strip(),
+            ]
 
-    fedsim_command = " ".join(COMMAND)
-    print(shell(f"srun -n 3 --mpi=pmi2 {fedsim_command} doctor"))
-    require("works" in shell(f"srun -n 1 {fedsim_command} doctor"), "a step of one task starts its own ranks")
-    refused = shell(f"srun -n 3 --mpi=none {fedsim_command} doctor 2>&1 || true")
-    require(refused.count("give --mpi=pmi2") == 1, "without --mpi, srun is refused with the remedy")
+    def verify(self):
+        for job in self.jobs:
+            wait_for(lambda job=job: job not in output("squeue --noheader --format %A").split())
+            state = output(f"scontrol show job {job}")
+            assert "JobState=COMPLETED" in state, state + Path(f"job{job}.log").read_text()
+        assert "Restarts=0" not in state, "it was never requeued"
+        is_the_quickstart(self.first)
+        has_resumed(self.second)
 
 
-if __name__ == "__main__":
-    if sys.argv[1:]:
-        inside(sys.argv[1])
-    else:
-        with TemporaryDirectory() as folder:
-            isolated = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
-            sys.exit(subprocess.call([*isolated, sys.executable, "-m", "bench.hosts_slurm", folder], cwd=ROOT))
+def in_a_shell(interface, line):
+    """As if typed. Only task 0 has a terminal, so only its bash reads the file."""
+    Path("typed").write_text(f"{line}\nexit\n")
+    return f"script -qec 'srun --ntasks=8 --mpi={interface} --pty bash --rcfile typed' /dev/null"
+
+
+def refused_with_the_remedy():
+    said = shell(f"srun -n 3 --mpi=none {sys.executable} -m fedsim doctor").stdout
+    assert said.count("give --mpi=pmi2") == 1, said
+
+
+def steps_and_shells(checks):
+    def check(library, name, line, shell_with=None):
+        def whole(arguments):
+            typed = line.format(f"{python_with(library)} -m fedsim run {arguments}")
+            return in_a_shell(shell_with, typed) if shell_with else typed
+
+        checks.check(f"{library}: {name}", checks.quickstart_and_resume, whole)
+
+    for library, interface in INTERFACES.items():
+        check(library, f"srun --mpi={interface}", f"srun -n 3 -K --mpi={interface} {{}}")
+        check(library, "in a shell of srun --pty, fedsim starts the ranks", "{} --ranks 3", interface)
+    for client, interface in (("libpmi2", "pmi2"), ("libpmi", "none")):
+        variable = f"I_MPI_PMI_LIBRARY={CLIENTS}/{client}.so.0"
+        check("Intel MPI", f"srun with Slurm's {client}", f"{variable} srun -n 3 -K --mpi={interface} {{}}")
+    check("MPICH", "in a shell of srun --pty, srun --overlap", "srun --overlap -n 3 --mpi=pmi2 {}", "pmi2")
+    batch = "sbatch --wait -n 3 -o log --wrap '{} --ranks 3'; status=$?; cat log; exit $status"
+    check("MPICH", "in a batch script, fedsim starts the ranks", batch)
+    checks.check("MPICH: srun --mpi=none is refused with the remedy", refused_with_the_remedy)
