@@ -129,4 +129,6 @@ def can_resume(root: Path) -> bool:
         return False
     ended = [record for record in records if record["status"] != "interrupted"]
     folders = (layout.run_folder(root, record["label"]) for record in records if record["status"] == "interrupted")
-    return 0 < len(ended) < len(labels) or any((folder / layout.CHECKPOINT).exists() for folder in folders)
+    # A kill between a checkpoint's two renames leaves only the previous one.
+    checkpoints = (folder / name for folder in folders for name in layout.CHECKPOINTS)
+    return 0 < len(ended) < len(labels) or any(path.exists() for path in checkpoints)

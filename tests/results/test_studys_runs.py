@@ -11,6 +11,7 @@ import pytest
 import fedsim
 from fedsim.core.errors import InputError
 from fedsim.results import writing
+from fedsim.results.records import can_resume
 from fedsim.study.files import read_study
 from tests.report.folders import add_run
 from tests.runtime.jobs import essence, ledger
@@ -132,3 +133,11 @@ def test_what_is_shared_holds_no_path_that_was_not_typed(launch, study, tmp_path
     shared = [path for pattern in ("*.csv", "*.html", "tables/*.*") for path in Path("out").glob(pattern)]
     assert not [path for path in shared if tmp_path.name in path.read_text()]
     assert tmp_path.name not in json.dumps([path.name for path in Path("out/runs").iterdir()])
+
+
+def test_only_a_folder_with_stored_work_can_resume(tmp_path):
+    assert not can_resume(tmp_path)
+    add_run(tmp_path, "a", [1], status="interrupted")
+    assert not can_resume(tmp_path)
+    (tmp_path / "runs/a/checkpoint.previous.msgpack").touch()
+    assert can_resume(tmp_path)

@@ -81,6 +81,13 @@ def test_the_stored_policy_is_the_one_evaluated(results):
         assert abs(episodes[column].mean() - last[column]) < 6 * episodes[column].sem()
 
 
+def test_a_film_replaces_no_file_of_the_users(results, tmp_path):
+    (tmp_path / "cart.gif").write_text("mine")
+    with pytest.raises(InputError, match="in the way"):
+        trained.render(results.folder, "counted", tmp_path / "cart.gif")
+    assert (tmp_path / "cart.gif").read_text() == "mine"
+
+
 def test_rendering(results, tmp_path):
     path, earned, cost = trained.render(results.folder, "counted", tmp_path / "cart.gif", worker=2)
     with Image.open(path) as film:
