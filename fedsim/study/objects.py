@@ -11,7 +11,7 @@ from typing import Any
 
 from fedsim.core.components import Component, option_fields
 from fedsim.core.errors import InputError
-from fedsim.core.launched import launcher_rank, launcher_size
+from fedsim.core.launched import launcher_rank, outer_launch
 from fedsim.core.notation import Call, spell
 from fedsim.core.plugins import file_of
 from fedsim.data import given
@@ -71,7 +71,7 @@ def _with_names(value: Any, key: str, names: dict[int, str]) -> Any:
     if key in ("data", "test_data") and (kind := given.kind(value)):
         if id(value) not in names:
             names[id(value)] = f"<{kind} {len(names) + 1}>"
-            if launcher_size() is None or launcher_rank() == 0:
+            if outer_launch() is None or launcher_rank() == 0:
                 given.save(value, names[id(value)])
         return names[id(value)]
     if isinstance(value, Mapping):
