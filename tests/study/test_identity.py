@@ -1,8 +1,8 @@
 """Which stored runs count as the run that a study asks for, and whose code a plug-in runs."""
 
-import copy
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -112,8 +112,7 @@ def test_iid_is_the_default_partition():
 
 def test_a_run_from_before_a_correction_is_refused_by_its_name():
     plan = plan_of()
-    corrected, released = copy.copy(plan), stored(plan, without=["revision"])
-    object.__setattr__(corrected, "revision", "the weighting of shards")
+    corrected, released = replace(plan, revision="the weighting of shards"), stored(plan, without=["revision"])
     assert "corrected (the weighting of shards)" in objection(corrected, released, set())
     assert objection(corrected, stored(corrected), set()) is None
     assert objection(plan, released, set()) is None
