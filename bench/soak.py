@@ -27,7 +27,10 @@ STUDY = {
     "run": [
         {"method": "rand_diana", "uplink": "rand_k(k=6)", "batch": 16},
         {"method": "diana", "uplink": "rand_k(k=3)", "optimizer": "adam", "step": 0.01},
+        {"method": "scaffold", "downlink": "top_k(k=3)", "local_steps": 2, "workers_per_round": 2},
+        {"method": "ef21", "uplink": "top_k(k=3)", "downlink": "rand_k(k=6)", "batch": 16, "workers_per_round": 1},
         {
+            "workers_per_round": [3, 6],
             "method": "safe_ef",
             "uplink": "top_k(k=3)",
             "downlink": "top_k(k=3)",

@@ -42,3 +42,13 @@ def located(where: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """An allocation that fails is no bug, and trying again would not help."""
+    try:
+        yield
+    except MemoryError as error:
+        advice = "Use fewer workers or workers_per_round, a smaller model, less data, or more memory."
+        raise InputError(f"out of memory ({str(error) or 'a limit was reached'}). {advice}") from None

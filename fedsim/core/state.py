@@ -33,6 +33,12 @@ def _fields(cls: type) -> list[tuple[str, str | None]]:
     return [(field.name, _placement(type_hints(cls)[field.name])) for field in dataclasses.fields(cls)]
 
 
+def count_per_worker(cls: Any) -> int:
+    """How many fields of a state's class are `PerWorker`; 0 if it is no dataclass."""
+    fields = _fields(typing.cast(type, cls)) if dataclasses.is_dataclass(cls) else []
+    return [placement for _, placement in fields].count(PER_WORKER)
+
+
 def _leaves(node: Any, path: tuple[str, ...], placement: str | None) -> Iterator[tuple[str, Any, str | None]]:
     if node is None or isinstance(node, _VALUES):
         yield "/".join(path), node, placement

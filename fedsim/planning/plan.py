@@ -10,6 +10,7 @@ from fedsim.core.space import Space
 from fedsim.methods.base import Bound, Method
 from fedsim.methods.parts.output import OutputKind
 from fedsim.methods.resolve import rebuild
+from fedsim.planning.memory import MemoryNeed
 from fedsim.planning.spec import RunSpec, Stop
 from fedsim.problems.base import Optimum, Problem
 
@@ -45,6 +46,7 @@ class Plan:
     """How many workers take part in a round."""
     weights: Array | None
     """Each worker's rows of data over the mean, unless they are equal."""
+    memory: MemoryNeed
     history_gap: int | None
     """The rounds between the history's rows, where evaluating is too costly for the default schedule."""
     revision: str | None
@@ -88,6 +90,7 @@ class Plan:
             "spec": RunSpec(**{**spec, "stop": Stop(**spec["stop"])}),
             "space": Space(**{**space, "shapes": tuple(map(tuple, space["shapes"]))}),
             "optimum": optimum and Optimum(**optimum),
+            "memory": MemoryNeed(**values["memory"]),
             "bound": bound and Bound(**bound),
         }
         return cls(**{**values, **parts})

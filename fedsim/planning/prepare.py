@@ -9,12 +9,13 @@ import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.components import Positive, check_keys, checked
-from fedsim.core.errors import InputError, located
+from fedsim.core.errors import InputError, located, within_memory
 from fedsim.core.notation import as_call, listed
 from fedsim.launch.signals import Interruption
 from fedsim.methods.base import Method
 from fedsim.methods.resolve import describe, resolve
 from fedsim.planning.fingerprints import plugin_files
+from fedsim.planning.memory import MemoryNeed
 from fedsim.planning.plan import Plan, build_problem
 from fedsim.planning.spec import SAMPLING_KEYS, RunSpec
 from fedsim.problems.base import Instance, Problem
@@ -88,13 +89,14 @@ class Preparer:
         self._held, self.key = None, ""
 
     def plan(self, spec: RunSpec) -> Plan:
-        with self._interruption.at_once(), located(f"run '{spec.label}'"):
+        with self._interruption.at_once(), located(f"run '{spec.label}'"), within_memory():
             problem, cls, instance = (build_problem(spec.problem), Method.find(spec.method), self.instance(spec))
             if instance.constrained and not cls.handles_constraint and not spec.ignore_constraint:
                 raise InputError(
                     f"{spec.method} cannot handle this problem's constraint. Use safe_ef, "
                     "or set ignore_constraint = true to run it on the objective alone."
                 )
+            MemoryNeed.of_model(instance.space).check()
             output = spec.output or problem.output or cls.default_output
             x0 = _start(spec.x0, instance, problem)
             facts = Facts(problem, instance, x0, spec.rounds, spec.options, cls.defaults_on(problem), output)
@@ -120,6 +122,7 @@ class Preparer:
                 work=work,
                 participants=method.participants(spec.workers),
                 weights=instance.weights,
+                memory=MemoryNeed.of_run(spec, instance.space, method, theory),
                 history_gap=_history_gap(spec, instance.evaluation_work, work),
                 revision=theory.revision(),
                 hints=instance.hints(),

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from fedsim.core.errors import InputError, LaunchError, PayloadError, ProtocolError
+from fedsim.core.errors import InputError, LaunchError, PayloadError, ProtocolError, within_memory
 from fedsim.core.plugins import explain
 from fedsim.launch.signals import CAUSES
 
@@ -52,7 +52,8 @@ class Ending:
     @contextmanager
     def on_error(self) -> Iterator[None]:
         try:
-            yield
+            with within_memory():
+                yield
         except InputError as error:
             self.end_the_job(" ".join([str(error), *(f"({note})" for note in getattr(error, "__notes__", ()))]), 2)
         except LaunchError as error:

@@ -117,7 +117,7 @@ def _plans(session: Session, specs: list[RunSpec]) -> list[Plan]:
     # Last to first, so that the pooled data in hand is that of the first run.
     plans = [session.preparer.plan(spec) for spec in reversed(specs)][::-1]
     for plan in plans:
-        session.check_files(plan)
+        session.check(plan)
     return plans
 
 

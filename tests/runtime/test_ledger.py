@@ -15,6 +15,7 @@ RUNS = [
         "downlink": "top_k(k=4)",
         "problem": {"name": "neyman_pearson", "budget": 0.5},
     },
+    {"label": "sampled", "method": "ef21", "uplink": "top_k(k=3)", "downlink": "rand_k(k=2)", "workers_per_round": 1},
     # Its messages are too long for the inbox.
     {"label": "wide", "method": "gd", "uplink": "float64", "problem": {"data": "wide"}},
 ]
@@ -66,4 +67,6 @@ def test_library_layout_and_extending_change_nothing(launches):
     by_purpose, summary = ledger(folder / "plain")["by_purpose"], fedsim.load(folder / "plain").summary
     assert by_purpose["uplink"] == summary["uplink_bytes"].sum()
     # Each worker is charged a broadcast, which their one rank is sent once.
-    assert 2 * by_purpose["downlink"] == summary["downlink_bytes"].sum()
+    sampled = summary["label"] == "sampled"
+    # Of sampled workers' catching up, their rank needs one update a round.
+    assert 2 * (by_purpose["downlink"] - 30 * (2 + 4 * 2)) == summary["downlink_bytes"][~sampled].sum()

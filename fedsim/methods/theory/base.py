@@ -34,6 +34,9 @@ class Bound:
 class Theory:
     """A method `m` on a problem. `theory_<setting>` and `auto_<setting>` are its rules for that setting."""
 
+    working_vectors = 1
+    """How many arrays with a row a worker a round holds at once, besides the state."""
+
     def __init__(self, method: Any, facts: Facts) -> None:
         self.m, self.facts = method, facts
 
@@ -50,6 +53,10 @@ class Theory:
     def revision(self) -> str | None:
         """A rule that has been corrected since format 1, if that changes this run."""
         return None
+
+    def starts_everyone(self) -> bool:
+        """Whether the start sends something, so that it involves even workers who are never drawn."""
+        return False
 
     def gradients_a_round(self) -> int:
         return 1

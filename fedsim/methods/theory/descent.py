@@ -8,6 +8,7 @@ from fedsim.core.errors import InputError
 from fedsim.core.notation import listed
 from fedsim.methods.parts.adaptive import Adaptive
 from fedsim.methods.parts.optimizers import SGD
+from fedsim.methods.parts.shifts import starts_at_zero
 from fedsim.methods.theory.base import Bound, Theory, at_most, require, squares
 from fedsim.problems.facts import Facts
 
@@ -118,6 +119,9 @@ class ShiftsTheory(DescentTheory):
             raise InputError('initial_shift is the same for all workers: give a number, "vector([…])" or "gradient"')
         if isinstance(first := self.m.initial_shift, list) and len(first) != self.facts.d:
             raise InputError(f"initial_shift has {len(first)} entries, and the problem's dimension is {self.facts.d}")
+
+    def starts_everyone(self) -> bool:
+        return not starts_at_zero(self.m.initial_shift)
 
     def mean_shift_error(self, ideal: Array) -> float:
         """mean‖h_i − ideal_i‖² at the start."""

@@ -11,6 +11,7 @@ from fedsim.problems.base import Problem
 
 class LocalStepsTheory(DescentTheory):
     allows_batches = allows_sampling = True
+    working_vectors = 2
 
     @staticmethod
     def defaults_on(problem: Problem) -> Mapping[str, Any]:

@@ -146,6 +146,7 @@ def take_part(
             ranks = [own, *(Introduction(*transport.receive_value(rank)) for rank in range(1, transport.size))]
             hosts.update(enumerate(rank.host for rank in ranks))
             session = Session(transport, list(range(1, transport.size)), interruption)
+            session.on_other_hosts = {rank for rank, other in enumerate(ranks) if other.host != own.host}
             places = {(other.host, other.folder): rank for rank, other in reversed(list(enumerate(ranks)))}
             session.elsewhere = {rank: host for (host, _), rank in places.items() if rank}
             try:

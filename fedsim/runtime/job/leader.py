@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from fedsim.core.errors import InputError
+from fedsim.core.errors import InputError, located
 from fedsim.launch.signals import Interruption
 from fedsim.planning import fingerprints
 from fedsim.planning.plan import Plan
@@ -36,11 +36,19 @@ class Session:
         """Whether the user left the number of ranks to fedsim. A light run then takes fewer than it could."""
         self.elsewhere: dict[int, str] = {}
         """A rank, with its host, for each host and folder but rank 0's."""
+        self.on_other_hosts: set[int] = set()
         self._checked: set[str] = set()
         self._shards: dict[int, tuple[str, Cohort]] = {}
         self._data_bytes: dict[str, int] = {}
 
-    def check_files(self, plan: Plan) -> None:
+    def check(self, plan: Plan) -> None:
+        """Refuse a run that these ranks cannot do."""
+        ranks = self.ranks[: self._cohorts_wanted(plan)]
+        with located(f"run '{plan.spec.label}'"):
+            plan.memory.check(len(ranks), len(set(ranks) - self.on_other_hosts))
+        self._check_files(plan)
+
+    def _check_files(self, plan: Plan) -> None:
         """Refuse ranks whose plug-in files differ from rank 0's, or whose data files do if they have any."""
         if not self.elsewhere:
             return
@@ -82,7 +90,7 @@ class Session:
     ) -> tuple[Assignment, list[Cohort], dict[str, Any] | None, Iterator[dict[str, Any]]]:
         """Set the workers going. Returns the run as it goes on, its cohorts, and its checkpoint's head and blocks."""
         plan = assignment.plan
-        self.check_files(plan)
+        self.check(plan)
         stored = assignment.checkpoints.load() if assignment.checkpoints else iter(())
         if head := next(stored, None):
             plan = plan.continuing(head["plan"])
