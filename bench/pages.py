@@ -4,6 +4,7 @@ import re
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from fedsim.report.progress import progress_display
@@ -44,8 +45,7 @@ def put_table(page: Path, name: str, table: str) -> None:
 
 def save_figure(results: Results, pattern: str, name: str) -> None:
     """Copy the one chart of the report that matches the pattern to docs/figures."""
-    shutil.rmtree(results.folder / FIGURES, ignore_errors=True)
-    write_report(results.folder, figures=pattern, formats="svg")
-    (figure,) = (results.folder / FIGURES).glob("*/*.svg")
-    (ROOT / "docs" / "figures").mkdir(exist_ok=True)
-    shutil.copy(figure, ROOT / "docs" / "figures" / f"{name}.svg")
+    with TemporaryDirectory() as out:
+        write_report(results.folder, out, figures=pattern, formats="svg")
+        (figure,) = Path(out, FIGURES).glob("*/*.svg")
+        shutil.copy(figure, ROOT / "docs" / "figures" / f"{name}.svg")

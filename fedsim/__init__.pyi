@@ -31,8 +31,10 @@ from .methods.descent import Descent as Descent, DescentState as DescentState
 from .problems.base import Coordinator as Coordinator, Instance as Instance, Oracle as Oracle, Problem as Problem
 from .problems.facts import Facts as Facts
 from .problems.simple import SimpleProblem as SimpleProblem
+from .report.paper import write_figure as write_figure
+from .report.results import Results as Results, load as load
 from .report.writing import write_report as write_report
-from .results.reading import Results as Results, Run as Run, load as load
+from .results.reading import Run as Run
 from .trained import evaluate as evaluate, render as render, trained_module as trained_module
 
 __version__: str

@@ -16,7 +16,7 @@ from fedsim.study.request import Request
 from fedsim.study.submit import refusing_together, submit
 
 if TYPE_CHECKING:
-    from fedsim.results.reading import Results
+    from fedsim.report.results import Results
 
 Folder = str | os.PathLike[str]
 
@@ -69,7 +69,7 @@ def run_to_folder(
 def _opened(folder: Path | None) -> "Results | None":
     if folder is None:
         return None
-    from fedsim.results.reading import load
+    from fedsim.report.results import load
 
     return load(folder)
 

@@ -25,6 +25,9 @@ Ranks = Annotated[int | None, typer.Option(help="MPI processes, the server inclu
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the study.")]
 DownlinkWeight = Annotated[float, typer.Option(help="What a downlink byte counts for in the total.")]
 Keys = list[str] | None
+Text = str | None
+Files = list[Path] | None
+AllRuns = Annotated[bool, typer.Option("--all-runs", help="Add the runs that earlier studies left in a folder.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace stored runs of the same label.")]
 
 
@@ -112,11 +115,13 @@ def report(
         ),
     ] = None,
     formats: Annotated[
-        Keys, typer.Option("--format", help="pdf, png, svg or json (Vega-Lite). Repeatable. [default: pdf and png]")
+        Keys, typer.Option("--format", help="pdf, png or svg. Repeatable. [default: pdf and png]")
     ] = None,
     no_figures: Annotated[bool, typer.Option("--no-figures", help="Write only the page and the tables.")] = False,
+    all_runs: AllRuns = False,
 ) -> None:
     """Write the report of one result folder, or compare several: the page, the tables, and the charts as files."""
+    from fedsim.report.terminal import print_notes
     from fedsim.report.writing import FIGURES, TABLES, write_report
 
     page = write_report(
@@ -128,10 +133,45 @@ def report(
         links=link or (),
         figures=() if no_figures else figure or None,
         formats=formats or ("pdf", "png"),
+        all_runs=all_runs,
     )
+    print_notes(folders, all_runs)
     if not no_figures:
         print(f"Figures: {page.with_name(FIGURES)}")
     print(f"Tables: {page.with_name(TABLES)}\nReport: {page}")
+
+
+@app.command()
+def figure(
+    folders: Annotated[list[Path], typer.Argument(help="Result folders.")],
+    out: Annotated[Path, typer.Option(help="A .pdf, .svg or .png file, or .csv for the points.")] = Path("figure.pdf"),
+    y: Annotated[Keys, typer.Option(help="A history column. Repeatable. [default: the one that is ranked]")] = None,
+    x: Annotated[Text, typer.Option(help="total, uplink, downlink, rounds, time or seconds. [default: total]")] = None,
+    panels: Annotated[Text, typer.Option(metavar="KEY", help="A panel for each value. [default: each problem]")] = None,
+    width: Annotated[Text, typer.Option(help="column, page, or such as 6.75in. [default: suits the panels]")] = None,
+    unit: Annotated[Text, typer.Option(help="bytes or bits. [default: bytes]")] = None,
+    per_worker: Annotated[bool, typer.Option("--per-worker", help="Show bytes per worker, not their sum.")] = False,
+    downlink_weight: Annotated[float | None, typer.Option(help="What a downlink byte counts for. [default: 1]")] = None,
+    target: Annotated[Text, typer.Option(metavar="COLUMN=VALUE", help="In place of the study's `stop`.")] = None,
+    link: Annotated[Text, typer.Option(help=f"For --x time: {LINKS}. [default: broadband]")] = None,
+    layout: Annotated[
+        Path | None, typer.Option(help="A TOML file that names, orders and chooses runs, and sets axes.")
+    ] = None,
+    table: Annotated[Files, typer.Option(help="Also write the results as .tex, .md or .csv. Repeatable.")] = None,
+    settings: Annotated[Files, typer.Option(help="Also write the settings that the tuner chose, likewise.")] = None,
+    all_runs: AllRuns = False,
+) -> None:
+    """Draw a paper's figure, with a panel for each problem, and write its tables."""
+    from fedsim.report.paper import write_figure
+    from fedsim.report.terminal import print_notes
+
+    axes = {"y": y, "x": x, "panels": panels, "width": width, "unit": unit, "per_worker": per_worker or None}
+    costs = {"downlink_weight": downlink_weight, "target": target, "link": link}
+    write_figure(
+        folders, out, layout=layout, table=table or (), settings=settings or (), all_runs=all_runs, **axes, **costs
+    )
+    print_notes(folders, all_runs)
+    print(f"Figure: {out}", *(f"Table: {path}" for path in (table or []) + (settings or [])), sep="\n")
 
 
 @app.command()

@@ -1,6 +1,6 @@
 """Runs sorted by the problem that they solve, since only those on one problem may be compared."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from fedsim.report.labels import without_folders
 from fedsim.report.options import Options
 from fedsim.report.ranking import Entry, Ranking
 from fedsim.report.series import Series, read_series
+from fedsim.results.reading import Results
 
 _LONGEST_VALUE = 80
 
@@ -24,8 +25,11 @@ def describe_task(members: list[Series]) -> dict[str, str]:
     """The problem's options that all runs share, as text."""
     records = [run.record for series in members for run in series.runs]
     tasks = [{**record["problem"], "workers": record["workers"], "x0": record["x0"]} for record in records]
-    for task in tasks:
+    for task, record in zip(tasks, records, strict=True):
         task.update({key: Path(task[key]).name for key in ("name", "data", "test_data") if task.get(key)})
+        # Two files may differ only in their folders.
+        if (typed := without_folders(str(record["grid"].get("problem.data", "")))) not in ("", task.get("data")):
+            task["file"] = typed
         task["data seed"] = task.pop("seed", None) or None
     return {
         key: _spelt(value)
@@ -78,15 +82,6 @@ class Comparison:
         scores = [key for key in self.metrics if key.endswith("accuracy")]
         return [key for key in limits if key in self.metrics] + ([key for key in scores if "test" in key] or scores)
 
-    def limit(self, metric: str) -> float | None:
-        """The most that a constrained quantity may be."""
-        if metric.startswith("constraint"):
-            return 0.0
-        if metric in ("cost", "worst_cost") and self.record["constrained"]:
-            start = self.entries[0].series.runs[0].history.iloc[0]
-            return float(f"{start['cost'] - start['constraint']:.6g}")
-        return None
-
 
 def tell_apart(titles: list[str], tasks: list[dict[str, str]]) -> list[str]:
     """Each title with the options in which it differs from others of the same title, or else with a number."""
@@ -101,7 +96,7 @@ def tell_apart(titles: list[str], tasks: list[dict[str, str]]) -> list[str]:
     ]
 
 
-def read_comparisons(folders: Iterable[Path], options: Options) -> list[Comparison]:
+def read_comparisons(folders: Mapping[str, Results], options: Options) -> list[Comparison]:
     groups: dict[Any, list[Series]] = {}
     for series in read_series(folders):
         groups.setdefault(series.task, []).append(series)

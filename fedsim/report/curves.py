@@ -1,40 +1,40 @@
-"""A series' history as points to draw. Every point is a measured row, or the median of the seeds' rows."""
+"""A run's history as points to draw. The page, the figures and `Results.curves` all get them here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.report import metrics
-from fedsim.report.options import Options
-from fedsim.report.series import Series
-from fedsim.results.reading import Run
+from fedsim.report.ranking import SUCCESSES, Entry
 
-Columns = dict[str, Array]
+
+class End(NamedTuple):
+    """Where a seed stopped."""
+
+    x: float
+    y: float
+    seed: int
+    outcome: str
+    failed: bool
 
 
 @dataclass
 class Curve:
-    x: Columns
-    y: Columns
-    low: Columns
-    """The least over the seeds, and `high` the most. Empty for one seed."""
-    high: Columns
-    bound: Columns
+    x: Array
+    y: Array
+    """The median over the seeds. It is NaN beyond the median of their ends."""
+    low: Array | None = None
+    """The least over the seeds, and `high` the most, up to the end of the one that went furthest."""
+    high: Array | None = None
+    bound: Array | None = None
+    ends: list[End] = field(default_factory=list)
     thinned: bool = False
 
 
-def _columns(run: Run) -> Columns:
-    history = run.history
-    return dict(zip(history.columns, history.to_numpy(float).T, strict=True))
-
-
-def _shared_rounds(rounds: list[Array]) -> Array:
-    """The rounds at which every seed was either measured or had already ended."""
-    every = np.unique(np.concatenate(rounds))
-    return every[np.all([np.isin(every, own) | (every > own[-1]) for own in rounds], axis=0)]  # type: ignore[no-any-return]
-
-
+@cache
 def _thinned(count: int, most: int) -> Array:
     """Positions that cover both a linear and a logarithmic axis, with both ends."""
     if count <= most:
@@ -43,31 +43,42 @@ def _thinned(count: int, most: int) -> Array:
     return np.unique(spread.round().astype(int)) - 1  # type: ignore[no-any-return]
 
 
-def _median(by_seed: Array) -> Array:
-    return by_seed[0] if len(by_seed) == 1 else np.median(by_seed, axis=0)
+def drawn(metric: str, values: Array) -> Array:
+    """What is not a number is the worst possible, and a gap is |f − f*|."""
+    worst = -np.inf if metrics.higher_is_better(metric) else np.inf
+    return np.where(np.isnan(values), worst, np.abs(values) if metric == "gap" else values)
 
 
-def curve(series: Series, wanted: list[str], options: Options, most_points: int) -> Curve:
-    """A seed that has ended keeps its last row, which is still its result."""
-    histories = list(map(_columns, series.runs))
-    shared = _shared_rounds([history["round"] for history in histories])
-    rounds = shared[_thinned(shared.size, most_points)]
-    rows = [np.searchsorted(h["round"], rounds).clip(max=h["round"].size - 1) for h in histories]
-    stacked = {
-        key: np.array([history[key][at] for history, at in zip(histories, rows, strict=True)])
-        for key in histories[0]
-        if all(key in history for history in histories)
-    }
-    costs = options.costs(stacked, series.record["workers"])
-    result = Curve({key: _median(value) for key, value in costs.items()}, {}, {}, {}, {}, rounds.size < shared.size)
-    for key in wanted:
-        if key not in stacked or np.isnan(values := stacked[key]).all():
-            continue
-        values = np.abs(values) if key == "gap" else values
-        values = np.where(np.isnan(values), -np.inf if metrics.higher_is_better(key) else np.inf, values)
-        result.y[key] = _median(values)
-        if len(values) > 1:
-            result.low[key], result.high[key] = values.min(axis=0), values.max(axis=0)
-    if (bounded := series.record["bound_column"]) in result.y and np.isfinite(stacked["bound"]).any():
-        result.bound[bounded] = _median(stacked["bound"])
-    return result
+def _along(grid: Array, x: Array, y: Array, geometric: bool) -> Array:
+    """A seed's line at each cost of `grid`. Once it has ended it keeps its last value, which is still its result."""
+    before = (np.searchsorted(x, grid, "right") - 1).clip(min=0)
+    after = (before + 1).clip(max=x.size - 1)
+    left, right = y[before], y[after]
+    with np.errstate(all="ignore"):
+        share = (grid - x[before]) / (x[after] - x[before])
+        between = left * (right / left) ** share if geometric else left + share * (right - left)
+    is_between = (share > 0) & (share < 1) & np.isfinite(left) & ~np.isnan(between)
+    return np.where(is_between, between, left)  # type: ignore[no-any-return]
+
+
+def curve(entry: Entry, metric: str, cost: str, most_points: int) -> Curve | None:
+    """Seeds are compared at equal cost, so a band holds each of them for as far as it ran."""
+    if not all(metric in seed and cost in seed for seed in entry.columns):
+        return None
+    xs, ys = [seed[cost] for seed in entry.columns], [drawn(metric, seed[metric]) for seed in entry.columns]
+    bounded = entry.series.record["bound_column"] == metric and all("bound" in seed for seed in entry.columns)
+    bounds = [seed["bound"] for seed in entry.columns] if bounded else []
+    ends = [
+        End(float(x[-1]), float(y[-1]), run.record["seed"], outcome, outcome not in SUCCESSES)
+        for x, y, run, outcome in zip(xs, ys, entry.series.runs, entry.by_seed, strict=True)
+    ]
+    if len(xs) == 1:
+        rows = _thinned(xs[0].size, most_points)
+        bound = bounds[0][rows] if bounds else None
+        return Curve(xs[0][rows], ys[0][rows], bound=bound, ends=ends, thinned=rows.size < xs[0].size)
+    every, last = np.unique(np.concatenate(xs)), [end.x for end in ends]
+    grid = np.unique([*every[_thinned(every.size, most_points)], *last, np.median(last)])
+    values = np.array([_along(grid, x, y, metric in metrics.ERRORS) for x, y in zip(xs, ys, strict=True)])
+    median = np.where(grid <= np.median(last), np.median(values, axis=0), np.nan)
+    bound = np.median([_along(grid, x, y, True) for x, y in zip(xs, bounds, strict=True)], axis=0) if bounds else None
+    return Curve(grid, median, values.min(axis=0), values.max(axis=0), bound, ends, grid.size < every.size)

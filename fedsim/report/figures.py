@@ -1,39 +1,26 @@
-"""Charts as files for a paper."""
+"""The report's charts as files, one panel each."""
 
-import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-import msgspec
-import vl_convert
-
-from fedsim.core.errors import unknown
+from fedsim.core.errors import InputError, unknown
 from fedsim.report.boards import Board, slug
-from fedsim.report.charts import Chart
-from fedsim.report.scales import Spec
-from fedsim.report.styles import CONFIG, STYLES
 from fedsim.results import owned
 
-Figure = tuple[Board, Chart, str | None]
-"""A chart, and the key of its horizontal axis if it has a choice of them."""
-
-_FROM_SVG: dict[str, Callable[[str], bytes]] = {
-    "pdf": vl_convert.svg_to_pdf,
-    "png": lambda svg: vl_convert.svg_to_png(svg, ppi=216),
-    "svg": str.encode,
-}
-FORMATS = (*_FROM_SVG, "json")
+Figure = tuple[Board, str, str | None]
+"""The keys of a board's y and x, or of its bars and None."""
+FORMATS = ("pdf", "png", "svg")
 
 
 def _catalogue(boards: list[Board]) -> Iterator[tuple[str, Figure, bool]]:
     """Every figure's name, and whether the page shows it at first."""
     for board in boards:
-        for key, chart in board.lines.items():
-            for axis in board.axes:
-                yield f"{board.name}/{slug(key)}-vs-{slug(axis)}", (board, chart, axis), (key, axis) in board.panels
-        for key, chart in board.bars.items():
-            yield f"{board.name}/{key}", (board, chart, None), True
+        for y in board.ys:
+            for x in board.xs:
+                yield f"{board.name}/{slug(y)}-vs-{slug(x)}", (board, y, x), (y, x) in board.panels
+        for key in board.bars:
+            yield f"{board.name}/{key}", (board, key, None), True
 
 
 def choose(boards: list[Board], patterns: Sequence[str] | None) -> dict[str, Figure]:
@@ -52,43 +39,21 @@ def choose(boards: list[Board], patterns: Sequence[str] | None) -> dict[str, Fig
 
 def check_formats(formats: Sequence[str]) -> None:
     for name in formats:
+        if name == "json":
+            raise InputError("figures are no longer Vega-Lite. For their data, use fedsim figure --out FILE.csv.")
         if name not in FORMATS:
             raise unknown("format", name, FORMATS)
 
 
-def standalone(board: Board, chart: Chart, axis: str | None) -> Spec:
-    """The chart with its data, legend and notes, as `assemble` in page.js makes it in a browser."""
-    spec = copy.deepcopy(chart.spec)
-    if axis:
-        spec["layer"][0]["encoding"]["x"] = board.axes[axis]
-    values = {
-        "labels": board.labels,
-        "styled": list(board.styled),
-        "colours": [STYLES[style][0] for style in board.styled.values()],
-        "markers": [STYLES[style][1] for style in board.styled.values()],
-        "focus": -1,
-        "xKey": axis or "",
-        "logX": bool(axis) and board.axes[axis or ""]["scale"]["type"] == "log",
-    }
-    others = len(board.labels) - len(board.styled)
-    notes = [*chart.notes, *([f"Grey: {others} other runs."] if others and axis else [])]
-    return {
-        "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
-        "width": 340,
-        "height": 230 if axis else 24 * len(board.styled),
-        **spec,
-        **({"title": {"text": notes}} if notes else {}),
-        "params": [*spec.get("params", []), *({"name": name, "value": value} for name, value in values.items())],
-        "data": {"values": board.rows},
-        "config": CONFIG,
-    }
+def write_figures(figures: dict[str, Figure], formats: list[str], folder: Path) -> None:
+    for name, (board, y, x) in figures.items():
+        # Matplotlib takes longer to import than most reports take to write.
+        from fedsim.report import drawing
 
-
-def write_figures(figures: dict[str, Figure], formats: Sequence[str], folder: Path) -> None:
-    for name, figure in figures.items():
-        # Unlike the json module, msgspec writes what is not finite as null.
-        spec = msgspec.json.encode(standalone(*figure))
-        svg = vl_convert.vegalite_to_svg(spec.decode(), allowed_base_urls=[])
-        for kind in formats:
+        if x:
+            files = drawing.line_files([board.chart(y, x)], drawing.Sheet(), formats, board.labels)
+        else:
+            files = drawing.bar_files(board, board.bars[y], formats)
+        for kind, content in files.items():
             with owned.writing(folder / f"{name}.{kind}") as file:
-                file.write(spec if kind == "json" else _FROM_SVG[kind](svg))
+                file.write(content)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from fedsim.results.records import Record
 
-_ACCOUNTS = ("round", "bound", "exchanges", "samples", "slowest_samples", "seconds")
+_ACCOUNTS = ("round", "bound", "exchanges", "samples", "slowest_samples")
 _TITLES = {
     "return": "return",
     "gap": "gap f(x) − f*",
@@ -33,5 +33,5 @@ def higher_is_better(metric: str) -> bool:
 def measured(records: Iterable[Record]) -> list[str]:
     """The metrics that any of the runs has, the most telling first."""
     columns = {key: None for record in records for key, value in record["last"].items() if value is not None}
-    own = (key for key in columns if key not in _ACCOUNTS and not key.endswith("link_bytes"))
+    own = (key for key in columns if key not in _ACCOUNTS and not key.endswith(("link_bytes", "seconds")))
     return list(dict.fromkeys([*(key for key in _TITLES if key in columns), *own]))

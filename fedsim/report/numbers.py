@@ -32,13 +32,20 @@ def count(value: float) -> str:
     return f"{value:,.0f}"
 
 
+def unit_for(value: float, unit: str) -> tuple[int, str]:
+    """The power of 1,000 that suits a value, and the unit with its prefix."""
+    power = sum(value >= 999.5 * 1000**below for below in range(4))
+    return power, ("", "k", "M", "G", "T")[power] + unit
+
+
+def scaled(power: int, value: float) -> str:
+    return _three_digits(value / 1000**power) if power or value >= 999.5 else f"{value:.3g}"
+
+
 @_shown
 def size(value: float) -> str:
-    for unit in ("B", "kB", "MB", "GB", "TB"):
-        if value < 999.5 or unit == "TB":
-            break
-        value /= 1000
-    return f"{value:.3g} B" if unit == "B" else f"{_three_digits(value)} {unit}"
+    power, unit = unit_for(value, "B")
+    return f"{scaled(power, value)} {unit}"
 
 
 @_shown

@@ -1,7 +1,8 @@
-// Draws the charts that fedsim/report/charts.py defines, with a legend that all of a section's charts share.
-const { boards, styles, grey, config } = JSON.parse(document.getElementById("report-data").textContent);
+// The page's controls: a legend that all of a section's charts share, each chart's own, and sorting.
 const ERRORS_ONLY = 1;
 const HOVER_PIXELS = 40;
+const darkness = matchMedia("screen and (prefers-color-scheme: dark)");
+const theme = () => (darkness.matches ? DARK : LIGHT);
 
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -9,44 +10,60 @@ function element(tag, properties = {}, ...children) {
   return node;
 }
 
-const tooltip = document.body.appendChild(element("div", { id: "tooltip", hidden: true }));
+const tooltip = document.body.appendChild(element("div", { id: "tooltip", role: "status", hidden: true }));
 const ring = document.body.appendChild(element("div", { id: "ring", hidden: true }));
 
 function shown(value) {
   const size = Math.abs(value);
-  if (value === null) return "diverged";
+  if (size >= HUGE) return "diverged";
   if (size >= 1e15 || (size && size < 1e-3)) return value.toExponential(3);
   return size >= 1000 ? Math.round(value).toLocaleString("en") : String(Number(value.toPrecision(5)));
 }
 
 function swatch(style) {
-  const [colour, marker] = styles[style] ?? [grey, ""];
+  const colour = style?.[theme().colour] ?? theme().grey;
   const holder = element("span");
-  holder.innerHTML = `<svg viewBox="-13 -6 26 12" aria-hidden="true"><path d="M-13,0H13" stroke="${colour}" stroke-width="2"/><path d="${marker}" transform="scale(4)" fill="${colour}"/></svg>`;
+  holder.innerHTML = `<svg viewBox="-13 -6 26 12" aria-hidden="true"><path d="M-13,0H13" stroke="${colour}" stroke-width="2"/><path d="${style?.shape ?? ""}" transform="scale(4)" fill="${colour}"/></svg>`;
   return holder;
+}
+
+// A word that some label has in full picks only those, so that "diana" leaves out "rand_diana", and "k=2" "k=20".
+function picker(word, labels) {
+  const whole = new RegExp(`(?<![\\w-])${word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}(?![\\w-]|\\.\\d)`, "i");
+  return labels.some((label) => whole.test(label)) ? (label) => whole.test(label) : (label) => label.toLowerCase().includes(word.toLowerCase());
 }
 
 class Legend {
   constructor(board, holder, changed, focused) {
-    Object.assign(this, { board, changed, hidden: new Set(), query: "" });
+    Object.assign(this, { board, changed, hidden: new Set() });
     const all = board.labels.map((_, run) => run);
-    this.order = [...all.filter((run) => run in board.styled), ...all.filter((run) => !(run in board.styled))];
+    const isolate = (run) => (this.show(false, all), this.show(true, [run]));
     this.buttons = all.map((run) =>
       element("button", {
-        onclick: () => this.show(this.hidden.has(run), [run]),
-        ondblclick: () => (this.show(false, all), this.show(true, [run])),
+        tabIndex: -1,
+        onclick: (event) => (event.shiftKey ? isolate(run) : this.show(this.hidden.has(run), [run])),
+        ondblclick: () => isolate(run),
+        onkeydown: (event) => (event.key === "Enter" && event.shiftKey ? (event.preventDefault(), isolate(run)) : this.move(event)),
         onpointerenter: () => focused(this.hidden.has(run) ? -1 : run),
         onpointerleave: () => focused(-1),
       }),
     );
-    const tools = element("div", { className: "tools" }, "Click a run to hide it; double-click to see it alone.");
-    tools.append(element("button", { onclick: () => this.show(true, all) }, "Show all"));
-    if (all.length > 8) {
-      const oninput = (event) => ((this.query = event.target.value), this.show(true, []));
-      tools.append(element("input", { type: "search", placeholder: "Filter runs", ariaLabel: "Filter runs", oninput }));
-    }
-    holder.append(tools, element("div", { className: "runs" }, ...this.order.map((run) => this.buttons[run])));
+    this.ordered = [...all.filter((run) => run in board.styled), ...all.filter((run) => !(run in board.styled))].map((run) => this.buttons[run]);
+    this.filter = element("input", { type: "search", placeholder: "Filter runs", ariaLabel: "Filter runs", oninput: () => this.show(true, []) });
+    const reset = element("button", { onclick: () => ((this.filter.value = ""), this.show(true, all)) }, "Show all");
+    const hint = "Click a run to hide it. Double-click or Shift+Enter shows it alone.";
+    const runs = element("div", { className: all.length > styles.length ? "runs long" : "runs", role: "toolbar", ariaLabel: "Runs" }, ...this.ordered);
+    holder.append(element("div", { className: "tools" }, this.filter, reset, hint), runs);
     this.update();
+  }
+
+  // A long legend is one stop for Tab. The arrow keys move within any.
+  move(event) {
+    const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
+    if (!step) return;
+    event.preventDefault();
+    const listed = this.ordered.filter((button) => !button.hidden);
+    listed[listed.indexOf(event.target) + step]?.focus();
   }
 
   show(visible, runs) {
@@ -58,8 +75,8 @@ class Legend {
 
   update() {
     const { labels, styled } = this.board;
-    const words = this.query.toLowerCase().split(/\s+/);
-    const matches = (run) => words.every((word) => labels[run].toLowerCase().includes(word));
+    const pickers = this.filter.value.split(/\s+/).filter(Boolean).map((word) => picker(word, labels));
+    const matches = (run) => pickers.every((picks) => picks(labels[run]));
     this.visible = labels.map((_, run) => run).filter((run) => matches(run) && !this.hidden.has(run));
     this.styled = new Map(this.visible.filter((run) => run in styled).map((run) => [run, styled[run]]));
     // Once few runs are left, the grey ones get the styles that are free.
@@ -68,146 +85,202 @@ class Legend {
       for (const run of this.visible) if (!this.styled.has(run)) this.styled.set(run, free.shift());
     }
     this.buttons.forEach((button, run) => {
-      button.replaceChildren(swatch(this.styled.get(run) ?? styled[run]), labels[run]);
+      button.replaceChildren(swatch(styles[this.styled.get(run) ?? styled[run]]), labels[run]);
       button.hidden = !matches(run);
       button.ariaPressed = !this.hidden.has(run);
     });
+    const listed = this.ordered.filter((button) => !button.hidden);
+    listed.forEach((button, place) => (button.tabIndex = place && listed.length > styles.length ? -1 : 0));
   }
 }
 
 class Panel {
-  constructor(board, legend, holder, key, axis) {
-    Object.assign(this, { board, legend, key, axis });
-    const tools = element("div", { className: "tools" });
-    if (axis) {
-      const choice = (name, choices) => {
-        const options = Object.entries(choices).map(([value, { title }]) => new Option(title, value, false, value === this[name]));
-        const onchange = (event) => {
-          this[name] = event.target.value;
-          if (name === "axis") this.log.checked = board.axes[this.axis].scale.type === "log";
-          this.draw();
-        };
-        return element("select", { ariaLabel: name === "axis" ? "Horizontal axis" : "Vertical axis", onchange }, ...options);
-      };
-      this.log = element("input", { type: "checkbox", checked: board.axes[axis].scale.type === "log", onchange: () => this.draw() });
-      tools.append(choice("key", board.lines), "against", choice("axis", board.axes), element("label", {}, this.log, "log"));
-    } else {
-      tools.append(element("b", {}, this.chart.title));
-    }
-    tools.append(element("button", { className: "save", title: "Save as shown", onclick: () => this.save() }, "SVG"));
+  constructor(board, legend, holder, key, ...tools) {
+    Object.assign(this, { board, legend, key, stale: true });
+    this.saver = element("button", { className: "save", title: "Save as shown", onclick: () => this.save() }, "SVG");
+    this.tools = element("div", { className: "tools" }, ...tools, this.saver);
     this.target = element("div", { className: "chart" });
-    if (axis) Object.assign(this.target, { onpointermove: (event) => this.hover(event), onpointerleave: () => this.hover() });
     this.caption = element("figcaption");
-    this.figure = element("figure", {}, tools, element("div", {}, this.target), this.caption);
-    holder.append(this.figure);
-    new IntersectionObserver(
-      (entries) => {
-        this.inSight = entries.at(-1).isIntersecting;
-        if (this.stale) this.draw();
-      },
-      { rootMargin: "400px" },
-    ).observe(this.figure);
-    this.stale = true;
-  }
-
-  get chart() {
-    return (this.axis ? this.board.lines : this.board.bars)[this.key];
-  }
-
-  get notes() {
-    const others = this.legend.visible.length - this.legend.styled.size;
-    const rest = this.axis ? `Grey: ${others} other runs.` : `${others} other runs are left out.`;
-    return [...this.chart.notes, ...(others ? [rest] : [])];
-  }
-
-  // As `standalone` in figures.py, but with the reader's choices.
-  assemble() {
-    const { board, legend, axis } = this;
-    const spec = structuredClone(this.chart.spec);
-    const logX = Boolean(this.log?.checked);
-    if (axis) {
-      const x = (spec.layer[0].encoding.x = structuredClone(board.axes[axis]));
-      x.scale = { ...x.scale, type: logX ? "log" : "linear" };
-      if (logX) delete x.scale.zero;
-    }
-    const styled = [...legend.styled.keys()].sort((a, b) => a - b);
-    const [colours, markers] = [0, 1].map((part) => styled.map((run) => styles[legend.styled.get(run)][part]));
-    const values = { labels: board.labels, styled, colours, markers, focus: -1, xKey: axis ?? "", logX };
-    const params = [...(spec.params ?? []), ...Object.entries(values).map(([name, value]) => ({ name, value }))];
-    return { width: 340, height: axis ? 230 : 24 * styled.length, ...spec, params, config, data: { values: legend.visible.map((run) => board.rows[run]) } };
-  }
-
-  // Only measured points answer, never the line between them.
-  nearest(view, left, top) {
-    const [x, y] = [view.scale("x"), view.scale("y")];
-    let best = { distance: HOVER_PIXELS };
-    for (const run of this.legend.visible) {
-      const row = this.board.rows[run];
-      row.ys[this.key]?.forEach((value, index) => {
-        const at = [x(row.xs[this.axis][index]), y(value)];
-        const distance = Math.hypot(at[0] - left, at[1] - top) + (this.legend.styled.has(run) ? 0 : 4);
-        if (value !== null && at[1] >= 0 && distance < best.distance) best = { distance, at, row, index };
-      });
-    }
-    return best;
-  }
-
-  async hover(event) {
-    const view = (await this.drawn)?.view;
-    if (!view) return;
-    const box = this.target.getBoundingClientRect();
-    const origin = [box.left + view.origin()[0] + view.padding().left, box.top + view.origin()[1] + view.padding().top];
-    const { at, row, index } = event ? this.nearest(view, event.clientX - origin[0], event.clientY - origin[1]) : {};
-    tooltip.hidden = ring.hidden = !row;
-    const grey = row && !this.legend.styled.has(row.run) ? row.run : -1;
-    if (view.signal("focus") !== grey) this.focus(grey);
-    if (!row) return;
-    const read = (part, key = this.key) => row[part][key]?.[index];
-    const facts = [
-      [this.chart.title, shown(read("ys"))],
-      read("lows") !== undefined && ["range over seeds", `${shown(read("lows"))} to ${shown(read("highs"))}`],
-      read("bounds") != null && ["theorem's bound", shown(read("bounds"))],
-      [this.board.axes[this.axis].title, shown(read("xs", this.axis))],
-      row.xs.rounds && this.axis !== "rounds" && ["rounds", shown(read("xs", "rounds"))],
-    ];
-    const lines = facts.filter(Boolean).map(([name, value]) => element("div", {}, element("span", {}, `${name}: `), value));
-    tooltip.replaceChildren(element("b", {}, this.board.labels[row.run]), ...lines);
-    const [left, top] = [origin[0] + at[0], origin[1] + at[1]];
-    ring.style.translate = `${left}px ${top}px`;
-    const beside = left + tooltip.offsetWidth + 30 > innerWidth ? -tooltip.offsetWidth - 14 : 14;
-    tooltip.style.translate = `${Math.max(0, left + beside)}px ${Math.max(0, top - tooltip.offsetHeight - 8)}px`;
+    // Vega rewrites its target's attributes, so the frame is what takes the focus.
+    this.frame = element("div", {}, this.target);
+    this.figure = holder.appendChild(element("figure", {}, this.tools, this.frame, this.caption));
+    const seen = (entries) => {
+      this.inSight = entries.at(-1).isIntersecting;
+      if (this.stale) this.draw();
+    };
+    new IntersectionObserver(seen, { rootMargin: "400px" }).observe(this.figure);
   }
 
   async draw(evenUnseen = false) {
     this.stale = !(this.inSight || evenUnseen);
     if (this.stale) return;
-    const spec = { ...this.assemble(), width: this.figure.clientWidth || 520 };
-    // Vega warns of every layer that has no data, such as the grey runs' when there are none.
-    const options = { actions: false, logLevel: ERRORS_ONLY, renderer: this.legend.visible.length > 40 ? "canvas" : "svg" };
-    if (this.axis) {
-      spec.height = 320;
-      options.patch = (compiled) => ({ ...compiled, legends: [] });
-    }
-    spec.autosize = { type: this.axis ? "fit" : "fit-x", contains: "padding" };
-    this.caption.textContent = this.notes.join(" ");
-    this.drawn = Promise.resolve(this.drawn).then(async (earlier) => {
+    const width = this.figure.clientWidth || 520;
+    const spec = this.spec(theme(), width, false);
+    const options = { actions: false, logLevel: ERRORS_ONLY, renderer: this.legend.visible.length > 40 ? "canvas" : "svg", tooltip: { theme: darkness.matches ? "dark" : "light" } };
+    this.saver.disabled = !spec;
+    this.caption.textContent = spec ? this.notes.filter(Boolean).join(" ") : "";
+    const reason = this.legend.visible.length ? "None of the runs that are shown has a point on these axes." : "No run is shown. Choose one above, or show all.";
+    this.drawn = Promise.resolve(this.drawn).then((earlier) => {
       earlier?.finalize();
-      this.target.replaceChildren();
-      return this.legend.visible.length ? vegaEmbed(this.target, spec, options) : null;
+      this.target.replaceChildren(...(spec ? [] : [element("p", { className: "empty" }, reason)]));
+      return spec && vegaEmbed(this.target, { ...spec, width, autosize: { type: this.fit, contains: "padding" } }, options);
     });
     await this.drawn;
   }
 
-  async focus(run) {
-    if (this.axis && this.inSight) (await this.drawn)?.view.signal("focus", run).runAsync();
+  async save() {
+    const { view, finalize } = await vegaEmbed(element("div"), { ...this.spec(LIGHT, 520, true), width: 440 }, { actions: false, logLevel: ERRORS_ONLY });
+    const href = URL.createObjectURL(new Blob([await view.toSVG()], { type: "image/svg+xml" }));
+    element("a", { href, download: `${this.name}.svg` }).click();
+    finalize();
+  }
+}
+
+class BarPanel extends Panel {
+  fit = "fit-x";
+
+  constructor(board, legend, holder, key) {
+    super(board, legend, holder, key, element("b", {}, board.bars[key].title));
+    this.name = key;
   }
 
-  async save() {
-    const spec = { ...this.assemble(), ...(this.notes.length ? { title: { text: this.notes } } : {}) };
-    const { view, finalize } = await vegaEmbed(element("div"), spec, { actions: false, logLevel: ERRORS_ONLY });
-    const href = URL.createObjectURL(new Blob([await view.toSVG()], { type: "image/svg+xml" }));
-    element("a", { href, download: this.axis ? `${this.key}-vs-${this.axis}.svg` : `${this.key}.svg` }).click();
-    finalize();
+  get notes() {
+    const others = this.legend.visible.length - this.legend.styled.size;
+    return [this.board.bars[this.key].note, others && `${others} other runs are left out.`];
+  }
+
+  spec(theme, width) {
+    const runs = [...this.legend.styled.keys()].sort((a, b) => a - b);
+    return runs.length ? { ...barSpec({ bars: this.board.bars[this.key], runs, labels: this.board.labels, theme, width }), height: 24 * runs.length } : null;
+  }
+}
+
+class LinePanel extends Panel {
+  fit = "fit";
+
+  constructor(board, legend, holder, key, axis) {
+    super(board, legend, holder, key);
+    this.axis = axis;
+    const choice = (name, axes, ariaLabel) => {
+      const options = Object.entries(axes).map(([value, { title }]) => new Option(title, value, false, value === this[name]));
+      return element("select", { ariaLabel, onchange: (event) => ((this[name] = event.target.value), this.draw()) }, ...options);
+    };
+    // Once the reader has chosen a scale, it outlasts a change of axis.
+    this.log = element("input", { type: "checkbox", onchange: () => ((this.scale = this.log.checked ? "log" : "linear"), this.draw()) });
+    this.tools.prepend(choice("key", board.ys, "Vertical axis"), "vs", choice("axis", board.xs, "Horizontal axis"), element("label", {}, this.log, "log x"));
+    Object.assign(this.frame, {
+      tabIndex: 0,
+      role: "application",
+      ariaLabel: "Chart. The arrow keys go from point to point and from run to run.",
+      onpointermove: (event) => this.hover(event),
+      onpointerleave: () => this.point(),
+      onblur: () => this.point(),
+      onkeydown: (event) => this.step(event),
+    });
+  }
+
+  get name() {
+    return `${this.key}-vs-${this.axis}`;
+  }
+
+  get notes() {
+    const others = this.legend.visible.length - this.legend.styled.size;
+    const some = (test) => this.lines.some((line) => line.some(test));
+    const failures = new Set(this.ends.filter((end) => end.failed).map((end) => end.outcome));
+    const band = this.board.discrete ? "Median over seeds, and their range." : "Line: the median over seeds. Band: every seed, as far as it ran.";
+    return [
+      some((point) => "top" in point) && band,
+      failures.size && `×: ${[...failures].join(" or ")}.`,
+      some((point) => point.bound > 0) && "Dotted: the theorem's bound.",
+      this.board.ys[this.key].note,
+      this.legend.visible.some((run) => this.board.curves[this.key][this.axis][run]?.thinned) && "Drawn through some of the measured points.",
+      others && `Grey: ${others} other runs.`,
+    ];
+  }
+
+  spec(theme, width, legend) {
+    const { xs, ys, curves, labels, discrete } = this.board;
+    const [x, y] = [{ ...xs[this.axis], scale: this.scale ?? xs[this.axis].scale }, ys[this.key]];
+    this.log.checked = x.scale === "log";
+    const own = curves[this.key][this.axis];
+    const found = this.legend.visible.filter((run) => own[run]).map((run) => points(own[run], run, x, y));
+    const lines = (this.lines = found.map(([line]) => line).filter((line) => line.length));
+    const ends = (this.ends = found.flatMap(([, ends]) => ends));
+    if (!lines.some((line) => line.some((point) => point.at !== null))) return null;
+    return { ...lineSpec({ lines, ends, x, y, discrete, labels, theme, width, legend, styled: this.legend.styled }), height: 320 };
+  }
+
+  // What answers: a curve's own points and its seeds' ends, never the line between them.
+  stops(line) {
+    const inside = (point) => point.at !== null && point.at <= this.board.ys[this.key].limits[1];
+    return [...line.filter(inside), ...this.ends.filter((end) => end.run === line[0].run).sort((a, b) => a.x - b.x)];
+  }
+
+  onScreen(view) {
+    const box = this.target.getBoundingClientRect();
+    const [left, top] = [box.left + view.origin()[0] + view.padding().left, box.top + view.origin()[1] + view.padding().top];
+    return (point) => [left + view.scale("x")(point.x), top + view.scale("y")(point.at)];
+  }
+
+  async hover(event) {
+    const view = (await this.drawn)?.view;
+    if (!view) return;
+    const place = this.onScreen(view);
+    let best = { distance: HOVER_PIXELS };
+    for (const point of this.lines.flatMap((line) => this.stops(line))) {
+      const [left, top] = place(point);
+      const distance = Math.hypot(left - event.clientX, top - event.clientY) + (this.legend.styled.has(point.run) ? 0 : 4);
+      if (distance < best.distance) best = { distance, point };
+    }
+    await this.point(best.point);
+  }
+
+  step(event) {
+    if (event.key === "Escape") return this.point();
+    const along = { ArrowRight: 1, ArrowLeft: -1, End: Infinity, Home: -Infinity }[event.key];
+    const across = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    const runs = this.lines.map((line) => this.stops(line)).filter((stops) => stops.length);
+    if (!(along || across) || !runs.length) return;
+    event.preventDefault();
+    const now = runs.findIndex((stops) => stops.includes(this.current));
+    const stops = now < 0 ? runs[0] : runs.at((now + (across ?? 0)) % runs.length);
+    const place = (now < 0 ? -1 : runs[now].indexOf(this.current)) + (along ?? 0);
+    this.point(stops[Math.max(0, Math.min(place, stops.length - 1))]);
+  }
+
+  facts(point) {
+    const { xs, ys, curves } = this.board;
+    const curve = curves[this.key][this.axis][point.run];
+    const seeds = "low" in curve && curve.ends?.map(([x]) => x);
+    const rounds = !("low" in curve) && this.axis !== "rounds" && arrays[curves[this.key].rounds?.[point.run].x]?.[point.index];
+    return [
+      "seed" in point && [`seed ${point.seed} ends`, point.outcome],
+      [ys[this.key].title + ("low" in point ? ", median" : ""), shown(point.y)],
+      "low" in point && ["range over seeds", `${shown(point.low)} to ${shown(point.high)}`],
+      point.bound > 0 && ["theorem's bound", shown(point.bound)],
+      [xs[this.axis].title, shown(point.x)],
+      typeof rounds === "number" && ["rounds", shown(rounds)],
+      seeds && ["the seeds end at", `${shown(Math.min(...seeds))} to ${shown(Math.max(...seeds))}`],
+    ].filter(Boolean);
+  }
+
+  async point(point) {
+    this.current = point;
+    const view = (await this.drawn)?.view;
+    tooltip.hidden = ring.hidden = !(point && view);
+    const grey = point && !this.legend.styled.has(point.run) ? point.run : -1;
+    if (view && view.signal("focus") !== grey) this.focus(grey);
+    if (tooltip.hidden) return;
+    const lines = this.facts(point).map(([name, value]) => element("div", {}, element("span", {}, `${name}: `), value));
+    tooltip.replaceChildren(element("b", {}, this.board.labels[point.run]), ...lines);
+    const [left, top] = this.onScreen(view)(point);
+    ring.style.translate = `${left}px ${top}px`;
+    const beside = left + tooltip.offsetWidth + 30 > innerWidth ? -tooltip.offsetWidth - 14 : 14;
+    tooltip.style.translate = `${Math.max(0, left + beside)}px ${Math.max(0, top - tooltip.offsetHeight - 8)}px`;
+  }
+
+  async focus(run) {
+    if (this.inSight) (await this.drawn)?.view.signal("focus", run).runAsync();
   }
 }
 
@@ -215,11 +288,12 @@ const everyPanel = [];
 
 function fill(section) {
   const board = boards[section.id];
-  const panels = [];
   const redraw = () => panels.forEach((panel) => panel.draw());
-  const legend = new Legend(board, section.querySelector(".legend"), redraw, (run) => panels.forEach((panel) => panel.focus(run)));
-  for (const [key, axis] of board.panels) panels.push(new Panel(board, legend, section.querySelector(".lines"), key, axis));
-  for (const key in board.bars) panels.push(new Panel(board, legend, section.querySelector(".bars"), key));
+  const legend = new Legend(board, section.querySelector(".legend"), redraw, (run) => panels.forEach((panel) => panel.focus?.(run)));
+  const panels = [
+    ...board.panels.map(([key, axis]) => new LinePanel(board, legend, section.querySelector(".lines"), key, axis)),
+    ...Object.keys(board.bars).map((key) => new BarPanel(board, legend, section.querySelector(".bars"), key)),
+  ];
   everyPanel.push(...panels);
 }
 
@@ -231,7 +305,7 @@ for (const link of document.querySelectorAll(".overview a")) {
   link.onclick = () => (document.getElementById(link.hash.slice(1)).open = true);
 }
 
-// A click on a heading sorts its table, and a second click reverses it. Rows that are not ranked stay last.
+// A heading sorts its table, and a second time reverses it. Rows that are not ranked stay last.
 for (const heading of document.querySelectorAll("th")) {
   heading.onclick = () => {
     const body = heading.closest("table").tBodies[0];
@@ -240,18 +314,30 @@ for (const heading of document.querySelectorAll("th")) {
     heading.ariaSort = sign > 0 ? "ascending" : "descending";
     const order = (a, b) => {
       const [x, y] = [a, b].map((row) => row.cells[heading.cellIndex]);
-      if (!heading.matches(".n")) return x.textContent.localeCompare(y.textContent, "en", { numeric: true });
+      if (!heading.matches(".n")) return x.firstChild?.textContent.localeCompare(y.firstChild?.textContent, "en", { numeric: true });
       return (x.dataset.value ?? Infinity) - (y.dataset.value ?? Infinity) || 0;
     };
     body.append(...[...body.rows].sort((a, b) => a.matches(".faint") - b.matches(".faint") || sign * order(a, b)));
   };
 }
 
+// The legend sticks to the top of the window, and must not cover what the keyboard has reached.
+addEventListener("focusin", ({ target }) => {
+  const legend = target.closest("details.section")?.querySelector(".legend");
+  if (!target.matches(":focus-visible") || !legend || legend.contains(target)) return;
+  requestAnimationFrame(() => {
+    const [cover, box] = [legend, target].map((node) => node.getBoundingClientRect());
+    if (box.top < cover.bottom && legend.compareDocumentPosition(target) & Node.DOCUMENT_POSITION_FOLLOWING) scrollBy(0, box.top - cover.bottom - 8);
+  });
+});
+
+const redrawAll = () => new Set(everyPanel.map((panel) => panel.legend)).forEach((legend) => legend.show(true, []));
 let width = innerWidth;
 addEventListener("resize", () => {
-  if (width !== innerWidth) everyPanel.forEach((panel) => panel.legend.show(true, []));
+  if (width !== innerWidth) redrawAll();
   width = innerWidth;
 });
+darkness.addEventListener("change", redrawAll);
 
 // Charts in sight are drawn at once, and the first of the rest one by one, so that they are there when printed.
 for (const panel of everyPanel.filter((panel) => panel.board.labels.length <= 40).slice(0, 40)) {

@@ -8,16 +8,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from fedsim.core.arrays import Array
 from fedsim.report import metrics
 from fedsim.report.numbers import number, size
 from fedsim.report.options import Options
 from fedsim.report.series import Series
-from fedsim.report.stalls import spent_its_budget, stall
+from fedsim.report.stalls import stall
 from fedsim.results.reading import Run
 from fedsim.results.records import Record
 
 REACHED, FINISHED, MISSED, BROKE = "reached", "finished", "missed the target", "breaks the constraint"
 STALLED, TOO_COSTLY, CUT_SHORT = "stalled", "no round within the budget", "cut short by rounds"
+SUCCESSES = (REACHED, FINISHED)
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ def _judge(run: Run, target: Target, options: Options) -> tuple[str, Record]:
     if options.target and (row := _first_row_within(run, target)):
         return REACHED, row
     last = run.record["last"]
-    if run.status not in (REACHED, FINISHED):
+    if run.status not in SUCCESSES:
         return run.status, last
     if target.budget and last["uplink_bytes"] + last["downlink_bytes"] > target.budget:
         history = run.history
@@ -85,28 +89,41 @@ def _judge(run: Run, target: Target, options: Options) -> tuple[str, Record]:
     return STALLED if stall(run) else MISSED if target.thresholds else FINISHED, last
 
 
-def _cut_short(run: Run) -> bool:
-    """Whether `rounds` ended it before its budget of bytes did. The first release's records do not say."""
-    unspent = run.status == FINISHED and "bytes" in run.record["stop"] and not spent_its_budget(run)
-    return run.record.get("cut_short", unspent)  # type: ignore[no-any-return]
-
-
 class Entry:
     """A series against its target. Its figures are medians over the seeds."""
 
     def __init__(self, series: Series, options: Options) -> None:
         self.series = series
+        self._options = options
         self.name = series.short_name
         self.target = Target.of(series.record, options)
         judged = [_judge(run, self.target, options) for run in series.runs]
         self.by_seed = [outcome for outcome, _ in judged]
         self.outcomes = Counter(self.by_seed)
-        self.rows = [{**row, **options.costs(row, series.record["workers"])} for _, row in judged]
-        self.succeeded = self.outcomes.keys() <= {REACHED, FINISHED}
+        self.rows = [{**row, **options.spent(row, series.record["workers"])} for _, row in judged]
+        self.succeeded = self.outcomes.keys() <= set(SUCCESSES)
         """Whether every seed did what was asked."""
         self.eligible = self.succeeded and not series.record["uses_optimum"]
         self.diverged = "diverged" in self.outcomes
-        self.cut_short = REACHED not in self.outcomes and any(map(_cut_short, series.runs))
+        self.cut_short = REACHED not in self.outcomes and any(run.record["cut_short"] for run in series.runs)
+
+    @cached_property
+    def columns(self) -> list[dict[str, Array]]:
+        """By seed: the columns of its history that are not empty, and its costs."""
+        found = []
+        for run in self.series.runs:
+            history = dict(zip(run.history.columns, run.history.to_numpy(float).T, strict=True))
+            measured = {key: values for key, values in history.items() if not np.isnan(values).all()}
+            found.append(measured | self._options.spent(history, run.record["workers"]))
+        return found
+
+    @property
+    def kept(self) -> str | None:
+        """Whether it ends within its constraint, if it has one."""
+        if self.target.violation is None:
+            return None
+        broke, seeds = sum(value > self.target.violation for value in self.values("constraint")), len(self.rows)
+        return "kept" if not broke else "broke" if broke == seeds else f"broke ({broke} of {seeds} seeds)"
 
     @cached_property
     def stall(self) -> str | None:
@@ -118,7 +135,7 @@ class Entry:
     @property
     def outcome(self) -> str:
         seeds = len(self.rows)
-        failures = [(outcome, count) for outcome, count in self.outcomes.items() if outcome not in (REACHED, FINISHED)]
+        failures = [(outcome, count) for outcome, count in self.outcomes.items() if outcome not in SUCCESSES]
         parts = (outcome if count == seeds else f"{outcome} ({count} of {seeds} seeds)" for outcome, count in failures)
         text = ", ".join(parts) or next(iter(self.outcomes))
         if self.cut_short:

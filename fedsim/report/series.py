@@ -1,15 +1,19 @@
 """Runs that differ only in their seeds, taken together."""
 
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from fedsim.core.errors import InputError
 from fedsim.report.labels import without_folders
-from fedsim.results.reading import Run, load
+from fedsim.results.reading import Results, Run, load
 from fedsim.results.records import Record
+
+Folder = str | os.PathLike[str]
 
 _SEEDS = ("seed", "problem.seed")
 _SAMPLING = ("batch", "constraint_batch")
@@ -35,7 +39,9 @@ def _sets_the_task(key: str) -> bool:
 def _task(record: Record) -> dict[str, Any]:
     """What a run was asked to solve. Data counts by its content, not its path, and batches are the method's choice."""
     problem = {key: value for key, value in record["problem"].items() if key not in _SAMPLING}
-    options = {key: value for key, value in problem.items() if not key.endswith("data")}
+    options = {key: value for key, value in problem.items() if key not in ("data", "test_data")}
+    if options.get("partition") == "iid":
+        options["partition"] = None
     return {**options, "data": record["data_hash"], "workers": record["workers"], "x0": record["x0"]}
 
 
@@ -62,9 +68,12 @@ class Series:
     @cached_property
     def short_name(self) -> str:
         """The name among runs on one problem."""
-        name = without(self.name, filter(_sets_the_task, self.parameters))
-        for key in filter(_sets_the_task, grid := self.record["grid"]):
-            name = re.sub(re.escape(f",{key}={without_folders(str(grid[key]))}") + "(?=,|$)", "", name, count=1)
+        return self.name_without(filter(_sets_the_task, [*self.parameters, *self.record["grid"]]), self.name)
+
+    def name_without(self, keys: Iterable[str], name: str) -> str:
+        for key in keys:
+            part = f",{key}={without_folders(str(self.record['grid'].get(key)))}"
+            name = re.sub(re.escape(part) + "(?=,|$)", "", without(name, [key]), count=1)
         return name
 
     @property
@@ -76,6 +85,33 @@ class Series:
         """The method's own, which a record holds between `method` and `problem`."""
         keys = list(self.record)
         return {key: self.record[key] for key in keys[keys.index("method") + 1 : keys.index("problem")]}
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """By the keys of a study."""
+        problem = {f"problem.{key}": value for key, value in self.record["problem"].items()}
+        job = {key: self.record[key] for key in ("method", "workers", "x0")}
+        numbers = {key: int(value) if value.is_integer() else value for key, value in self.parameters.items()}
+        return {**numbers, **job, **self.settings, **problem, **self.record["grid"]}
+
+    @cached_property
+    def shareable_settings(self) -> dict[str, Any]:
+        """The method, its settings and the study's choices from lists."""
+        chosen = {key: value for key, value in self.record["grid"].items() if key not in _SEEDS}
+        every = {"method": self.record["method"], **chosen, **self.settings, **self.channels}
+        simple = {key: value for key, value in every.items() if isinstance(value, str | int | float)}
+        return {key: without_folders(value) if isinstance(value, str) else value for key, value in simple.items()}
+
+    def limit(self, metric: str) -> float | None:
+        """The most that a constrained quantity may be."""
+        if metric.startswith("constraint"):
+            return 0.0
+        if metric not in ("cost", "worst_cost") or not self.record["constrained"]:
+            return None
+        if (budget := self.record["problem"].get("budget")) is not None:
+            return budget  # type: ignore[no-any-return]
+        start = self.runs[0].history.iloc[0]
+        return float(f"{start['cost'] - start['constraint']:.6g}")
 
     @cached_property
     def channels(self) -> dict[str, str]:
@@ -111,12 +147,19 @@ def _settings(run: Run) -> str:
     return repr({key: value for key, value in run.record["identity"].items() if key not in (*_SEEDS, "x0", "data")})
 
 
-def read_series(folders: Iterable[Path]) -> list[Series]:
-    paths = list({folder.resolve(): folder for folder in folders}.values())
+def open_folders(folders: Folder | Iterable[Folder], all_runs: bool = False) -> dict[str, Results]:
+    """By what their runs' names begin with."""
+    typed = [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
+    if not (paths := list({folder.resolve(): folder for folder in typed}.values())):
+        raise InputError("a report needs at least one result folder")
+    return {prefix: load(folder, all_runs=all_runs) for folder, prefix in zip(paths, _prefixes(paths), strict=True)}
+
+
+def read_series(folders: Mapping[str, Results]) -> list[Series]:
     found = []
-    for folder, prefix in zip(paths, _prefixes(paths), strict=True):
+    for prefix, results in folders.items():
         groups: dict[str, list[Run]] = {}
-        for run in load(folder).values():
+        for run in results.values():
             groups.setdefault(without(run.label, _SEEDS), []).append(run)
         for name, runs in groups.items():
             if len(set(map(_settings, runs))) == 1:

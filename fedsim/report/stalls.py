@@ -12,7 +12,7 @@ _ROUNDING = 1e-9
 _FEW_EXCHANGES, _MANY_ROUNDS = 6, 100
 
 
-def spent_its_budget(run: Run) -> bool:
+def _spent_its_budget(run: Run) -> bool:
     last, budget = run.record["last"], run.record["stop"].get("bytes")
     return budget is not None and last["uplink_bytes"] + last["downlink_bytes"] >= budget
 
@@ -55,7 +55,7 @@ def stall(run: Run) -> str | None:
     if left > 1 + _ROUNDING:
         return "it ends above its start. The step may be too large"
     if left > _NEAR_THE_START:
-        if spent_its_budget(run) and lately > 0:
+        if _spent_its_budget(run) and lately > 0:
             return None
         if knows_optimum or left > 1 - _NO_LONGER_CLOSING / 2:
             return "it ends near its start. The step may be too small, or the rounds too few"

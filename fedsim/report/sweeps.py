@@ -27,11 +27,6 @@ class Sweep:
     def home(self) -> Comparison:
         return self.homes[self.entries[0]]
 
-    def limit(self, metric: str) -> float | None:
-        """The most that a constrained quantity may be, if that is the same at every point."""
-        limits = {comparison.limit(metric) for comparison in {self.homes[entry] for entry in self.entries}}
-        return limits.pop() if len(limits) == 1 else None
-
     @property
     def entries(self) -> list[Entry]:
         return [entry for line in self.lines.values() for entry in line]

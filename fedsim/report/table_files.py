@@ -1,81 +1,89 @@
-"""Tables as CSV, in full precision, and as LaTeX."""
+"""Tables as CSV, in full precision, as LaTeX and as Markdown."""
 
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from fedsim.report.labels import printable
+from fedsim.report.labels import for_latex, for_markdown, printable
 from fedsim.report.tables import Table
-from fedsim.results import owned
+from fedsim.results import layout, owned
 from fedsim.results.writing import write_table
 
-_NAMES = ("ranking", "time", "traffic", "slopes")
-_WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
-_SYMBOLS = {"×": "times", "≤": "le", "≥": "ge", "µ": "mu", "…": "ldots"}
-_GREEK = {
-    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
-    for letter in "αβγδεζηθικλμνξπρστυφχψω"
-}
-_GREEK |= {letter: _GREEK[letter.lower()].title() for letter in "ΓΔΘΛΞΠΣΦΨΩ"}
-_LATEX = str.maketrans(
-    {
-        **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-        **{mark: f"\\text{word}{{}}" for mark, word in _WORDS.items()},
-        **{mark: f"$\\{word}$" for mark, word in (_SYMBOLS | _GREEK).items()},
-        # Braces keep these from forming ligatures, or an argument of the \\ before them.
-        **{mark: f"{{{mark}}}" for mark in "[*`'"},
-        "-": "-{}",
-        "–": "--",
-        "−": "$-$",
-    }
-)
-
-
-def latex_text(text: str) -> str:
-    return printable(" ".join(text.split())).translate(_LATEX)
+FORMATS = ("tex", "md", "csv")
+_NUMBER = re.compile(r"(?<![\w.=])([-+]?\d+(?:\.\d+)?e[-+]?\d+|[-+]\d+(?:\.\d+)?)(?![\w.])")
+"""One with a sign or an exponent, which needs LaTeX's mathematics."""
 
 
 def _latex_number(text: str) -> str:
-    if parts := re.fullmatch(r"([-+]?[\d.]+)(?:e(-?\d+))?", text):
-        return f"${parts[1]} \\cdot 10^{{{parts[2]}}}$" if parts[2] else f"${text}$"
-    return latex_text(text)
+    digits, _, exponent = text.partition("e")
+    return f"${digits} \\cdot 10^{{{int(exponent)}}}$" if exponent else f"${digits}$"
 
 
-def latex(table: Table) -> str:
-    def line(cells: Iterator[str]) -> str:
+def _latex_figures(text: str) -> str:
+    parts = _NUMBER.split(text)
+    parts[0::2], parts[1::2] = map(for_latex, parts[0::2]), map(_latex_number, parts[1::2])
+    return "".join(parts).replace(" -- ", "--") if len(parts) == 1 else "".join(parts).replace(" -- ", " to ")
+
+
+def _body(table: Table, text: Callable[[str], str], figures: Callable[[str], str], bold: str) -> list[list[str]]:
+    return [
+        [
+            (bold if (place, column.key) in table.bold else "{}").format((figures if column.numeric else text)(cell))
+            for column, cell in zip(table.columns, row, strict=True)
+        ]
+        for place, row in enumerate(table.cells())
+    ]
+
+
+def _latex(table: Table) -> str:
+    def line(cells: Iterable[str]) -> str:
         return " & ".join(cells) + r" \\"
 
-    writers = [_latex_number if column.numeric else latex_text for column in table.columns]
     lines = [
         *(f"% {key}: {printable(value)}" for key, value in table.about.items() if value),
         r"\begin{tabular}{" + "".join("r" if column.numeric else "l" for column in table.columns) + "}",
         r"\toprule",
-        line(latex_text(column.title) for column in table.columns),
+        line(for_latex(column.title) for column in table.columns),
         r"\midrule",
-        *(line(write(cell) for write, cell in zip(writers, row, strict=True)) for row in table.cells()),
+        *map(line, _body(table, for_latex, _latex_figures, r"\textbf{{\boldmath {}}}")),
         r"\bottomrule",
         r"\end{tabular}",
     ]
     return "\n".join(lines) + "\n"
 
 
-def _flat(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    for key, value in row.items():
-        if isinstance(value, tuple):
-            yield from zip((key.replace("range", end) for end in ("least", "most")), value, strict=True)
-        elif isinstance(value, str):
-            yield key, printable(value)
-        else:
-            yield key, int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+def _markdown(table: Table) -> str:
+    rows = [
+        [for_markdown(column.title) for column in table.columns],
+        ["---:" if column.numeric else "---" for column in table.columns],
+        *_body(table, for_markdown, for_markdown, "**{}**"),
+    ]
+    about = " ".join(f"{key.capitalize()}: {for_markdown(value)}." for key, value in table.about.items() if value)
+    return f"{about}\n\n" * bool(about) + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def _exact(value: Any) -> Any:
+    if isinstance(value, str):
+        return printable(value)
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
+def write_file(path: Path, tables: list[Table]) -> None:
+    """In the format that its ending names."""
+    if path.suffix.lower() == ".csv":
+        rows = [table.about | row for table in tables for row in table.rows]
+        write_table(path, [{printable(key): _exact(value) for key, value in row.items()} for row in rows])
+    elif path.suffix.lower() == ".md":
+        owned.write_text(path, "\n".join(map(_markdown, tables)))
+    else:
+        owned.write_text(path, "\n".join(["% Needs \\usepackage{booktabs}.", *map(_latex, tables)]))
 
 
 def write_tables(tables: list[Table], folder: Path) -> None:
-    for name in _NAMES:
-        if not (named := [table for table in tables if table.name == name and table.rows]):
+    for path in (folder / name for name in layout.REPORT_TABLES):
+        if named := [table for table in tables if table.name == path.stem and table.rows]:
+            write_file(path, named)
+        else:
             # An earlier report's table would pass for this one's.
-            owned.remove(folder / f"{name}.{kind}" for kind in ("csv", "tex"))
-            continue
-        write_table(folder / f"{name}.csv", [dict(_flat(t.about | row)) for t in named for row in t.rows])
-        owned.write_text(folder / f"{name}.tex", "\n".join(["% Needs \\usepackage{booktabs}.\n", *map(latex, named)]))
+            owned.remove([path])

@@ -19,7 +19,13 @@ WAYS = {"uplink": "up", "downlink": "down"}
 class Column(NamedTuple):
     key: str
     title: str
-    show: Callable[[Any], str] = str
+    show: Callable[..., str] = str
+    also: tuple[str, ...] = ()
+    """Further keys of the row, whose values `show` takes too."""
+
+    def cell(self, row: dict[str, Any]) -> str:
+        values = [row.get(key) for key in (self.key, *self.also)]
+        return self.show(*values) if any(value is not None for value in values) else ""
 
     @property
     def numeric(self) -> bool:
@@ -36,12 +42,14 @@ class Table:
     """Exact values. CSV gets every key, whether or not it is a column."""
     faint: set[int] = field(default_factory=set)
     """The rows that are not ranked."""
+    bold: set[tuple[int, str]] = field(default_factory=set)
+    """Cells, by their row and their column's key."""
 
     def __post_init__(self) -> None:
-        self.columns = [column for column in self.columns if any(row.get(column.key) is not None for row in self.rows)]
+        self.columns = [column for column in self.columns if any(map(column.cell, self.rows))]
 
     def cells(self) -> list[list[str]]:
-        return [["" if (v := row.get(c.key)) is None else c.show(v) for c in self.columns] for row in self.rows]
+        return [[column.cell(row) for column in self.columns] for row in self.rows]
 
 
 def _about(comparison: Comparison, ranking: Ranking) -> dict[str, str]:
@@ -52,8 +60,30 @@ def _unranked(ranking: Ranking) -> set[int]:
     return {place for place, entry in enumerate(ranking.entries) if not entry.eligible}
 
 
-def _span(pair: tuple[float, float]) -> str:
-    return f"{size(pair[0])} – {size(pair[1])}"
+def _span(least: float, most: float) -> str:
+    return f"{size(least)} – {size(most)}"
+
+
+def _description(entry: Entry) -> dict[str, str]:
+    """What a run is: its method, the compressor of each codec, and the other settings."""
+    series = entry.series
+    settings = series.shareable_settings
+    others = [key for key in series.settings if key in settings and key not in series.channels]
+    others = [key for key in others if settings[key] is not False and (key, settings[key]) != ("participation", 1)]
+    shown = {key: number(value) if isinstance(value, float) else str(value) for key, value in settings.items()}
+    codecs = [key for key in WAYS if key in series.channels]
+    codecs += [key for key, compressor in series.channels.items() if key not in codecs and compressor != "float32"]
+    return {
+        "method": settings["method"],
+        "compressors": ", ".join(f"{key} {shown[key]}" for key in codecs),
+        "settings": ", ".join(f"{key} {shown[key]}" for key in others),
+    }
+
+
+def _budget_title(ranking: Ranking) -> str:
+    first, slack = ranking.entries[0], ranking.target.violation or 0
+    limit = first.series.limit("cost") if first.values("cost") else None
+    return f"g ≤ {number(slack)}" if limit is None else f"budget {number(limit + slack)}"
 
 
 def ranking_table(comparison: Comparison, ranking: Ranking, options: Options) -> Table:
@@ -68,9 +98,12 @@ def ranking_table(comparison: Comparison, ranking: Ranking, options: Options) ->
             "output": entry.series.record["output"],
             **{key: entry.median(key) for key in ("rounds", *results)},
             **{f"{key}_bytes": entry.median(key) for key in (*WAYS, "total")},
-            "total_bytes_range": (min(entry.values("total")), max(entry.values("total"))),
+            "total_bytes_least": min(entry.values("total")),
+            "total_bytes_most": max(entry.values("total")),
             "saving": ranking.saving(entry),
             "uplink_saving": ranking.saving(entry, "uplink"),
+            **({"budget": entry.kept} if entry.kept else {}),
+            **_description(entry),
         }
         for entry in ranking.entries
     ]
@@ -84,13 +117,14 @@ def ranking_table(comparison: Comparison, ranking: Ranking, options: Options) ->
         *([Column("seeds", "seeds", count)] if seeded else []),
         *([Column("output", "iterate")] if len({row["output"] for row in rows}) > 1 else []),
         *(Column(key, key.replace("_", " "), number) for key in results),
+        Column("budget", _budget_title(ranking)),
         Column("rounds", "rounds", count),
         *(Column(f"{key}_bytes", title + unit, size) for key, title in {**WAYS, "total": total}.items()),
-        *([Column("total_bytes_range", "range over seeds", _span)] if varies else []),
+        *([Column("total_bytes_least", "range over seeds", _span, ("total_bytes_most",))] if varies else []),
         Column("saving", "saving", factor),
         Column("uplink_saving", "saving up", factor),
     ]
-    about = {**_about(comparison, ranking), "total": options.cost_titles()["total"]}
+    about = {**_about(comparison, ranking), "total": options.costs["total"].title}
     return Table("ranking", about, columns, rows, _unranked(ranking))
 
 
@@ -140,8 +174,8 @@ def traffic_table(comparison: Comparison) -> Table:
 
 
 def quantity_title(sweep: Sweep, quantity: str, options: Options) -> str:
-    if cost := options.cost_titles().get(quantity):
-        return f"{cost}{',' if ',' in cost else ''} to the target"
+    if cost := options.costs.get(quantity):
+        return f"{cost.title}{',' if ',' in cost.title else ''} to the target"
     return f"final {'|f(x) − f*|' if quantity == 'gap' else metrics.title(quantity)}"
 
 

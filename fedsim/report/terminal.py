@@ -9,13 +9,14 @@ from rich.table import Table as Grid
 from fedsim.report.comparisons import read_comparisons
 from fedsim.report.labels import printable
 from fedsim.report.options import Options
+from fedsim.report.series import open_folders
 from fedsim.report.tables import Table, ranking_table
 from fedsim.report.verdicts import answer, caveats
 from fedsim.report.writing import FIGURES
 from fedsim.results import layout
 
 _MOST_ROWS, _MOST_TABLES, _MOST_LINES = 12, 4, 16
-_LEFT_TO_THE_PAGE = ("total_bytes_range", "uplink_saving")
+_LEFT_TO_THE_PAGE = ("total_bytes_least", "uplink_saving")
 _DROPPED_IF_NARROW = ("seeds", "output", "downlink_bytes", "uplink_bytes", "rounds")
 
 
@@ -35,13 +36,22 @@ def _grid(table: Table, width: int) -> Grid:
     return grid
 
 
+def print_notes(folders: list[Path], all_runs: bool) -> None:
+    """Which runs of the folders are missing, or were left out."""
+    for prefix, results in open_folders(folders, all_runs).items():
+        for note in results.notes:
+            print(printable(prefix + note))
+
+
 def print_summary(folder: Path, downlink_weight: float = 1.0) -> None:
     """The rankings, and where the report is."""
     options = Options(downlink_weight)
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 240
-    rankings = [(each, ranking) for each in read_comparisons([folder], options) for ranking in each.rankings]
+    rankings = [
+        (each, ranking) for each in read_comparisons(open_folders(folder), options) for ranking in each.rankings
+    ]
     in_full = len(rankings) <= _MOST_TABLES
     for comparison, ranking in rankings[:_MOST_LINES]:
         console.print(f"\n{printable(comparison.title)}", style="bold")
@@ -53,5 +63,7 @@ def print_summary(folder: Path, downlink_weight: float = 1.0) -> None:
             console.print(printable(sentence), soft_wrap=not console.is_terminal)
     if len(rankings) > _MOST_LINES:
         console.print(f"\n… and {len(rankings) - _MOST_LINES} more comparisons in the report.")
-    figures = "Redraw the earlier figures" if (folder / FIGURES).exists() else "Figures as PDF and PNG"
-    print(f"\n{figures}: fedsim report {shlex.quote(str(folder))}\nReport: {folder / layout.REPORT}")
+    print()
+    if any((folder / FIGURES).glob("*/[!.]*")):
+        print(f"Redraw the earlier figures: fedsim report {shlex.quote(str(folder))}")
+    print(f"For a paper: fedsim figure {shlex.quote(str(folder))}\nReport: {folder / layout.REPORT}")

@@ -1,10 +1,13 @@
 """A ranking in words: who leads, and what a reader must know before believing it."""
 
+import statistics
 from collections.abc import Iterator
 
+from fedsim.report import metrics
 from fedsim.report.numbers import count, factor, number, size
 from fedsim.report.options import Options
 from fedsim.report.ranking import BROKE, STALLED, Ranking
+from fedsim.report.sweeps import Sweep
 
 _FINE_SPACING = 0.05
 _MOST_NAMES = 3
@@ -89,11 +92,24 @@ def caveats(ranking: Ranking, options: Options) -> list[str]:
     found = [*_stalls(ranking), *_resolution(ranking, options)]
     if short := [entry.name for entry in ranking.entries if entry.cut_short]:
         found.append(f"{_named(short)} ran out of rounds with bytes of the budget left. Raise rounds, or leave it out.")
-    records = [entry.series.record for entry in ranking.entries]
-    spacing = max(record.get("history_spacing") or 0 for record in records)
-    if spacing > _FINE_SPACING:
-        found.append(f"Evaluation is costly here, so recorded rounds lie up to {spacing:.0%} apart.")
-    if sample := next((record for record in records if record.get("evaluated_workers")), None):
-        workers = f"{count(sample['evaluated_workers'])} of the {count(sample['workers'])} workers"
-        found.append(f"The model is evaluated on a fixed sample of {workers}. Bytes count all of them.")
+    if gap := max(entry.series.record.get("history_gap") or 0 for entry in ranking.entries):
+        found.append(
+            f"Evaluation is costly here, so recorded rounds lie {count(gap)} or more apart. See evaluate_every."
+        )
     return found
+
+
+def sweep_answer(sweep: Sweep) -> tuple[str, str]:
+    """As `answer`, for the best point of a sweep."""
+    quantity = sweep.quantities[0]
+    results = {
+        entry: statistics.median(v)
+        for entry in sweep.entries
+        if entry.eligible and (v := sweep.values(entry, quantity))
+    }
+    if not results:
+        return "", "No run of this sweep succeeded."
+    best = (max if metrics.higher_is_better(quantity) else min)(results, key=results.__getitem__)
+    if sweep.to_target:
+        return best.series.name, f" is the cheapest setting: {size(results[best])} to {best.target}."
+    return best.series.name, f" is the setting with the best {quantity.replace('_', ' ')}, {number(results[best])}."

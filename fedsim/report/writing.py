@@ -1,22 +1,23 @@
 """Writing a report: the page, the tables and the figures."""
 
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from fedsim.core.errors import InputError
 from fedsim.report import figures as export
-from fedsim.report import page, tables
-from fedsim.report.boards import Board, comparison_board, sweep_board
+from fedsim.report import page, paper_tables, tables
+from fedsim.report.boards import Board, comparison_board, make_alike, sweep_board
 from fedsim.report.comparisons import Comparison, read_comparisons
+from fedsim.report.labels import without_folders
+from fedsim.report.layouts import Layout
 from fedsim.report.options import Options
+from fedsim.report.panels import arrange
+from fedsim.report.series import Folder, open_folders
 from fedsim.report.sweeps import find_sweeps
 from fedsim.report.table_files import write_tables
 from fedsim.results import layout, owned
 
-Folder = str | os.PathLike[str]
 TABLES, FIGURES = "tables", "figures"
 
 
@@ -42,6 +43,8 @@ def _name_apart(boards: list[Board]) -> None:
         seen.add(board.name.casefold())
 
 
+# A diverged run's figures may be infinite.
+@np.errstate(invalid="ignore", over="ignore")
 def write_report(
     folders: Folder | Iterable[Folder],
     out: Folder | None = None,
@@ -52,37 +55,37 @@ def write_report(
     links: str | Iterable[str] = (),
     figures: str | Sequence[str] | None = None,
     formats: str | Sequence[str] = ("pdf", "png"),
+    all_runs: bool = False,
 ) -> Path:
     """Write report.html, tables/ and figures/ for one result folder, or several side by side. Returns the page.
 
     `out` defaults to the first folder. `target`, such as "gap=1e-6", replaces the runs' own `stop`. `links`
     replace the time model's three. `figures` are names or patterns: by default the charts that the page opens with.
+    `all_runs` adds the runs that earlier studies left in a folder.
     """
-    paths = [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
-    if not paths:
-        raise InputError("a report needs at least one result folder")
+    results = open_folders(folders, all_runs)
     options = Options.read(downlink_weight, per_worker, _listed(links), target)
     export.check_formats(formats := _listed(formats))
     taken: dict[str, int] = {}
-    # A diverged run's figures may be infinite.
-    with np.errstate(invalid="ignore", over="ignore"):
-        comparisons = read_comparisons(paths, options)
-        sections = [_section(comparison, options, taken) for comparison in comparisons]
-        sweeps = [
-            page.SweepSection(sweep, sweep_board(sweep, options, taken), tables.slope_table(sweep, options))
-            for sweep in find_sweeps(comparisons)
-        ]
+    comparisons = read_comparisons(results, options)
+    sections = [_section(comparison, options, taken) for comparison in comparisons]
+    for problem in {comparison.task["name"] for comparison in comparisons}:
+        make_alike([section.board for section in sections if section.comparison.task["name"] == problem])
+    sweeps = [
+        page.SweepSection(sweep, sweep_board(sweep, options, taken), tables.slope_table(sweep, options))
+        for sweep in find_sweeps(comparisons)
+    ]
     _name_apart(boards := [section.board for section in sections] + [section.board for section in sweeps])
     chosen = export.choose(boards, None if figures is None else _listed(figures))
-    title = " and ".join(dict.fromkeys(path.resolve().name for path in paths))
+    title = " and ".join(dict.fromkeys(each.folder.resolve().name for each in results.values()))
+    notes = [prefix + without_folders(note) for prefix, each in results.items() for note in each.notes]
     every_table = [table for each in sections for table in (*each.rankings, *each.times, each.traffic)]
-    folder = Path(out or paths[0])
+    panels = arrange(comparisons, Layout(), options)
+    every_table += [paper_tables.results_table(panels), paper_tables.settings_table(panels)]
+    folder = Path(out or next(iter(results.values())).folder)
     drawings = (f"{FIGURES}/{name}.{kind}" for name in chosen for kind in formats)
     owned.check(folder / name for name in (layout.REPORT, *layout.REPORT_TABLES, *drawings))
-    try:
-        owned.write_text(folder / layout.REPORT, page.render(title, sections, sweeps, options))
-        write_tables([*every_table, *(section.slopes for section in sweeps)], folder / TABLES)
-        export.write_figures(chosen, formats, folder / FIGURES)
-    except OSError as error:
-        raise InputError(f"cannot write the report to {folder}: {error.strerror}") from None
+    owned.write_text(folder / layout.REPORT, page.render(title, notes, sections, sweeps, options))
+    write_tables([*every_table, *(section.slopes for section in sweeps)], folder)
+    export.write_figures(chosen, formats, folder / FIGURES)
     return folder / layout.REPORT

@@ -9,7 +9,9 @@ SUMMARY = "summary.csv"
 LEDGER = "ledger.json"
 REPORT = "report.html"
 REPORT_TABLES = tuple(
-    f"tables/{name}.{kind}" for name in ("ranking", "time", "traffic", "slopes") for kind in ("csv", "tex")
+    f"tables/{name}.{kind}"
+    for name in ("ranking", "time", "traffic", "slopes", "paper", "settings")
+    for kind in ("csv", "tex", "md")
 )
 JOURNAL = "tuning.json"
 INDEX = "runs.json"

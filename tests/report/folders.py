@@ -1,7 +1,12 @@
 """Result folders written by hand, so that every figure of a report can be worked out without running anything."""
 
+import json
+import re
+from types import SimpleNamespace
+
 import numpy as np
 
+import fedsim
 from fedsim.results import writing
 
 WORKERS = 2
@@ -59,6 +64,23 @@ def add_run(folder, label, gaps, *, up=100, down=100, every=10, rounds=None, sta
     return record
 
 
+def on_the_page(folder, y, x):
+    """Each of the page's charts of y against x: its vertical axis, and its curves by label."""
+    page = fedsim.write_report(folder, figures=()).read_text("utf-8")
+    data = json.loads(re.search(r'id="report-data">(.*?)</script>', page, re.S)[1])
+
+    def filled(curve):
+        return {key: data["arrays"][value] if type(value) is int else value for key, value in curve.items()}
+
+    return [
+        SimpleNamespace(
+            axis=board["ys"][y], curves=dict(zip(board["labels"], map(filled, board["curves"][y][x]), strict=True))
+        )
+        for board in data["boards"].values()
+        if y in board["ys"] and x in board["xs"]
+    ]
+
+
 _SHARES = (("", 1), ("nominal_", 2), ("slowest_", WORKERS))
 
 AWKWARD_LABELS = [
@@ -73,4 +95,6 @@ AWKWARD_LABELS = [
     "'+datum.run+'\"",
     "NA",
     "007",
+    "_hidden | $5 or $6",
+    r"$\input{x}$ $\text{\input x}$",
 ]

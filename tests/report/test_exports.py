@@ -4,17 +4,19 @@ import csv
 import math
 import shutil
 import subprocess
-from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import fedsim
+from fedsim.report.labels import for_latex, for_markdown, for_matplotlib, for_page
 from fedsim.report.progress import progress_display
-from fedsim.report.table_files import latex_text
 from fedsim.report.terminal import print_summary
-from fedsim.results import writing
+from fedsim.results import layout, writing
 from tests.report.folders import AWKWARD_LABELS, add_run
+from tests.support import command
 
 GAPS = [1, 1e-2, 1e-4]
 
@@ -51,7 +53,9 @@ def test_figures_hold_the_labels_as_text_and_stay_in_their_folder(awkward):
     for name in ("gap-vs-total", "kinds"):
         assert (figures / f"{name}.pdf").read_bytes().startswith(b"%PDF")
         assert (figures / f"{name}.png").read_bytes().startswith(b"\x89PNG")
-        assert set(AWKWARD_LABELS) <= set(ElementTree.parse(figures / f"{name}.svg").getroot().itertext())
+        assert "&lt;/script&gt;&lt;img" in (figures / f"{name}.svg").read_text("utf-8")
+    legend = fedsim.load(awkward).plot(ax=Figure().add_subplot()).get_legend()
+    assert [text.get_text().replace(r"\$", "$") for text in legend.get_texts()] == AWKWARD_LABELS
 
 
 @pytest.mark.parametrize("gaps", [[0.0], [0.0, 0.0], [1, math.nan], [math.inf], [1e-320, 1e300], [1, -1e-17]])
@@ -61,14 +65,27 @@ def test_degenerate_histories_are_drawn(tmp_path, gaps):
     fedsim.write_report(tmp_path, figures=["gap-vs-total", "constraint-vs-total"], formats="svg")
     drawings = [path.read_text("utf-8") for path in tmp_path.glob("figures/*/*.svg")]
     assert len(drawings) == 2
-    assert not any("NaN" in drawing for drawing in drawings)
+    assert not any(" nan" in drawing.lower() for drawing in drawings)
 
 
-def test_latex_escapes():
-    assert latex_text(r"50% & $x_1^2$ #{\input} ~") == (
-        r"50\% \& \$x\_1\textasciicircum{}2\$ \#\{\textbackslash{}input\} \textasciitilde{}"
+def test_text_stays_text():
+    assert for_latex(r"50% & x_1^2 #{\input} ~") == (
+        r"50\% \& x\_1\textasciicircum{}2 \#\{\textbackslash{}input\} \textasciitilde{}"
     )
-    assert latex_text("[δ≤λ]\n\na--b") == r"{[}$\delta$$\le$$\lambda$] a-{}-{}b"
+    assert for_latex("[δ≤λ] a--b") == r"{[}$\delta$$\le$$\lambda$] a-{}-{}b"
+    assert for_markdown("top_k _a_ | <b> *") == r"top_k \_a\_ \| \<b\> \*"
+
+
+def test_mathematics_is_what_stands_between_dollars():
+    label = r"Top-$k$, $\alpha_1 = 10^{-2}$"
+    assert (for_matplotlib(label), for_markdown(label), for_page(label)) == (label, label, "Top-k, α₁ = 10⁻²")
+    assert for_latex(label) == r"Top-{}$k$, $\alpha_1 = 10^{-2}$"
+
+
+@pytest.mark.parametrize("label", ["$5 or $6", "$ k $", "$k", "$a_{$", r"$\input{x}$", r"$\text{\input x}$", "$5%$"])
+def test_what_only_looks_like_mathematics(label):
+    assert for_page(label) == label
+    assert all("$" not in write(label).replace(r"\$", "") for write in (for_latex, for_matplotlib, for_markdown))
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
@@ -84,7 +101,7 @@ def test_the_tables_compile(awkward, tmp_path):
 def test_the_closing_table(awkward, capsys):
     print_summary(awkward)
     shown = capsys.readouterr().out
-    places = [shown.index(f"  {label}  ") for label in AWKWARD_LABELS]
+    places = [shown.index(f"  {label}  ") for label in AWKWARD_LABELS[:12]]
     assert places == sorted(places)
     assert shown.endswith(f"Report: {awkward / 'report.html'}\n")
 
@@ -118,3 +135,15 @@ def test_a_users_file_in_the_way_is_refused_before_anything_is_written(tmp_path,
     with pytest.raises(fedsim.InputError, match="fedsim did not write it"):
         fedsim.write_report(tmp_path / "results", tmp_path / "out", figures="gap-vs-total", formats="svg")
     assert {path: path.read_text() for path in (tmp_path / "out").rglob("*") if path.is_file()} == {own: "mine"}
+
+
+def test_an_earlier_studys_runs_are_named_and_can_be_asked_for(tmp_path):
+    folder = tmp_path / "results"
+    for label in ("now", "earlier"):
+        add_run(folder, label, GAPS)
+    writing.write_json(folder / layout.INDEX, {"labels": ["now"]})
+    for flags, runs in (([], ["now"]), (["--all-runs"], ["now", "earlier"])):
+        done = command("report", folder, "--no-figures", *flags)
+        assert pd.read_csv(folder / "tables/ranking.csv").run.tolist() == runs
+        for text in (done.stdout, (folder / "report.html").read_text("utf-8")):
+            assert ("not in this study" in text) == (not flags)

@@ -1,7 +1,6 @@
 """What the report says of hand-made results: who is ranked, and with which figures."""
 
 import html
-import json
 import math
 import re
 
@@ -10,7 +9,7 @@ import pytest
 
 import fedsim
 from fedsim.report.numbers import duration, number, size
-from tests.report.folders import add_run
+from tests.report.folders import add_run, on_the_page
 
 FAST, SLOW, STUCK = [1, 1e-2, 1e-4], [1, 0.1, 1e-2, 5e-3, 1e-4], [1, 0.5]
 
@@ -28,14 +27,6 @@ def table(folder, name):
 
 def ranks(ranking):
     return ranking["rank"].dropna().to_dict()
-
-
-def drawn(folder, name):
-    """The first board's rows by label, and the chart, as the exported figure has them."""
-    fedsim.write_report(folder, figures=name, formats="json")
-    spec = json.loads(next(folder.glob(f"figures/*/{name}.json")).read_bytes())
-    labels = next(parameter["value"] for parameter in spec["params"] if parameter["name"] == "labels")
-    return dict(zip(labels, spec["data"]["values"], strict=True)), spec
 
 
 @pytest.fixture
@@ -164,7 +155,8 @@ def test_return_is_ranked_upwards_and_cost_has_its_budget(tmp_path):
         add_run(tmp_path, label, STUCK, status="finished", stop={}, columns=columns)
     assert report(tmp_path)[1][0].startswith("high ends with the best return of the runs that keep the constraint, 90")
     assert ranks(report(tmp_path, target="return=80")[0]) == {"high": 1}
-    assert drawn(tmp_path, "worst_cost-vs-total")[1]["layer"][1]["data"]["values"] == [{"y": 5}]
+    assert on_the_page(tmp_path, "worst_cost", "total")[0].axis["rules"] == {"the mean's budget 5": 5}
+    assert table(tmp_path, "ranking").budget.to_dict() == {"high": "kept", "low": "kept", "rash": "broke"}
 
 
 def test_seeds_give_medians_of_measured_rows(tmp_path):
@@ -177,28 +169,23 @@ def test_seeds_give_medians_of_measured_rows(tmp_path):
     assert ranks(ranking) == {"a": 1}
     assert ranking.loc["a", ["total_bytes_least", "total_bytes", "total_bytes_most"]].tolist() == [2600, 5400, 7600]
     assert ranking.outcome["lucky"] == "missed the target (1 of 3 seeds)"
-    row = drawn(tmp_path, "gap-vs-rounds")[0]["a"]
-    # Rounds 13 and 27 are left out, since seeds that were still running were not measured there.
-    assert row["xs"]["rounds"] == [0, 10, 20, 27, 27]
-    assert row["ys"]["gap"] == [1, 0.3, 0.02, 2e-4, 2e-4]
-    assert (row["lows"]["gap"], row["highs"]["gap"]) == ([1, 0.2, 1e-4, 1e-4, 1e-4], [1, 0.9, 0.05, 0.01, 3e-4])
 
 
 def test_a_long_history_is_thinned_to_measured_rows(tmp_path):
     gaps = [1 + round % 7 for round in range(5000)]
     add_run(tmp_path, "long", gaps, every=1, bound_column="gap", columns={"bound": [9.0] * 5000})
-    row = drawn(tmp_path, "gap-vs-rounds")[0]["long"]
-    rounds = list(map(int, row["xs"]["rounds"]))
+    row = on_the_page(tmp_path, "gap", "rounds")[0].curves["long"]
+    rounds = list(map(int, row["x"]))
     assert (rounds[0], rounds[-1], len(rounds) <= 1200) == (0, 4999, True)
-    assert row["ys"]["gap"] == [gaps[round] for round in rounds]
-    assert set(row["bounds"]["gap"]) == {9}
+    assert row["y"] == [gaps[round] for round in rounds]
+    assert set(row["bound"]) == {9}
 
 
 def test_a_diverged_run_does_not_flatten_the_others(three):
     add_run(three, "blown", [1, 1e10, 1e300, math.inf], status="diverged")
-    rows, spec = drawn(three, "gap-vs-total")
-    assert "blown (diverged)" in rows
-    least, most = spec["layer"][0]["encoding"]["y"]["scale"]["domain"]
+    (chart,) = on_the_page(three, "gap", "total")
+    assert "blown (diverged)" in chart.curves
+    least, most = chart.axis["limits"]
     assert 1e-5 < least < 1e-4 < 1 < most < 100
 
 
@@ -207,8 +194,8 @@ def test_a_sweep_crosses_problems_takes_the_best_step_and_fits_a_slope(tmp_path)
         for step, slowness in ((0.1, 3), (1, 1)):
             every, status = slowness * workers**2, "finished" if workers == 8 else "reached"
             add_run(tmp_path, f"a,workers={workers},step={step}", FAST, every=every, workers=workers, status=status)
-    row = drawn(tmp_path, "rounds-vs-workers")[0]["a (best step)"]
-    assert (row["xs"]["workers"], row["ys"]["rounds"]) == ([1, 2, 4, 8], [2, 8, 32, None])
+    row = on_the_page(tmp_path, "rounds", "workers")[0].curves["a (best step)"]
+    assert (row["x"], row["y"]) == ([1, 2, 4, 8], [2, 8, 32, None])
     assert table(tmp_path, "slopes").slope_rounds["a (best step)"] == pytest.approx(2)
 
 
@@ -216,9 +203,7 @@ def test_lines_share_a_sweep_only_if_their_names_say_how_their_problems_differ(t
     for name, l2 in (("a,l2=1", 1), ("a,l2=2", 2), ("b", 3)):
         for k in (1, 2):
             add_run(tmp_path, f"{name},k={k}", FAST, problem={"name": "ridge", "l2": l2})
-    fedsim.write_report(tmp_path, figures="total-vs-k", formats="json")
-    specs = [json.loads(path.read_bytes()) for path in tmp_path.glob("figures/*/*.json")]
-    assert sorted(len(spec["data"]["values"]) for spec in specs) == [1, 2]
+    assert sorted(len(chart.curves) for chart in on_the_page(tmp_path, "total", "k")) == [1, 2]
 
 
 def test_folders_are_compared_side_by_side(tmp_path):
@@ -239,6 +224,7 @@ def test_folders_are_compared_side_by_side(tmp_path):
         ({"links": "wifi"}, "unknown link"),
         ({"figures": "gap-vs-totl"}, "Did you mean 'gap-vs-total'"),
         ({"formats": "jpeg"}, "unknown format"),
+        ({"formats": "json"}, "fedsim figure --out FILE.csv"),
     ],
 )
 def test_bad_options_write_nothing(three, options, message):

@@ -103,15 +103,15 @@ def test_a_run_is_uncompressed_only_if_all_its_codecs_are(tmp_path, told, record
     assert "The best run without compression, gd," in told()[1]
 
 
-def test_a_coarse_or_sampled_evaluation_is_stated(tmp_path, told):
-    add_run(tmp_path, "a", FAST, history_spacing=0.25, evaluated_workers=1)
+def test_a_coarse_history_is_stated(tmp_path, told):
+    add_run(tmp_path, "a", FAST, history_gap=10)
     _, closing, page = told(target="gap=0.05")
     assert "a has none between rounds 0 and 10" in page
-    assert all("up to 25% apart" in text and "sample of 1 of the 2 workers" in text for text in (closing, page))
+    assert all("recorded rounds lie 10 or more apart" in text for text in (closing, page))
 
 
 def test_a_fine_history_is_not_remarked_on(tmp_path, told):
-    add_run(tmp_path, "a", FAST, every=1, history_spacing=0.04, evaluated_workers=None)
+    add_run(tmp_path, "a", FAST, every=1, history_gap=None)
     assert 'class="caveat"' not in told(target="gap=0.05")[2]
 
 
@@ -140,6 +140,6 @@ def test_control_characters_stay_text(tmp_path, told):
     for label in ("a\rb", "c\0d"):
         add_run(tmp_path, label, FAST, problem={"name": "p\0\r"})
     assert len(told()[0]) == 2
-    for path in [*tmp_path.glob("tables/*.tex"), *tmp_path.glob("tables/*.md")]:
+    for path in tmp_path.glob("tables/*.*"):
         assert not {0, 13} & set(path.read_bytes())
     assert r"c\textbackslash{}x00d" in (tmp_path / "tables/ranking.tex").read_text()
