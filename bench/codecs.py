@@ -1,11 +1,14 @@
 """The codecs' sizes beside their content, and their speed beside NumPy's, in one run.
 
-python -m bench.codecs [sizes] [errors] [rates] [top_k] [hard] [quantisers] [near_limit] [rand_k] [memory] [coder]
+python -m bench.codecs [sizes] [errors] [rates] [top_k] [hard] [quantisers] [near_limit] [networks] [rand_k]
+                       [memory] [coder]
 
-By default, all. `top_k` needs torch, and `coder` needs constriction. The exit status is 1 if a target is missed.
+By default, all. `top_k` and `networks` need torch, and `coder` needs constriction.
+The exit status is 1 if a target is missed.
 """
 
 import sys
+import tracemalloc
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,8 +21,12 @@ import fedsim
 from bench import codecs_speed as speed
 from bench.codecs_limit import errors, rates
 from bench.codecs_sizes import INPUTS, dense_sizes, entropy_bytes, quantiser_sizes, sparse_sizes
+from fedsim.compressors.base import Compressor
+from fedsim.compressors.form import Form, Role
 from fedsim.core.arrays import Array
-from fedsim.wire.frames import Writer
+from fedsim.core.randomness import Draws, Purpose
+from fedsim.core.space import Space
+from fedsim.wire.frames import Frames, Writer
 from fedsim.wire.symbols import SYMBOL, max_symbol_bits, write_symbols
 
 SIZES = (300, 10**5, 10**7)
@@ -110,6 +117,41 @@ def near_limit() -> Iterator[Row]:
             yield {"d": size, "compressor": name, "ns an entry": ours, "NumPy": theirs, "decoding": back, "met": met}
 
 
+def networks() -> Iterator[Row]:
+    """Float32 models of 1024 × 1024 matrices, each with a bias. The baselines pack nothing."""
+    import torch
+
+    torch.set_num_threads(1)
+    for layers in (1, 96):
+        shapes = [(1024, 1024), (4096,)] * layers
+        x = np.random.default_rng(0).standard_normal(layers * 1028 * 1024, np.float32)
+        matrices = x.reshape(layers, -1)[:, : 2**20]
+        baselines: dict[str, Callable[[int], Any]] = {
+            speed.SPARSE_LOCO: lambda _, x=x: speed.torch_chunks(x, 64, 4096),  # type: ignore[misc]
+            "blocks(bits=4)": lambda _, x=x: speed.numpy_blocks(x, 7, 64),  # type: ignore[misc]
+            "per_layer(matrices=top_k(ratio=0.01))": lambda _, all=matrices: [  # type: ignore[misc]
+                speed.numpy_top_k(matrix, matrix.size // 100) for matrix in all
+            ],
+        }
+        for description, baseline in baselines.items():
+            form = Form(Compressor.create(description), Space(x.size, "float32", 1, tuple(shapes)), Role.ANY)
+            yield {"d": x.size, "compressor": description, **in_a_run(form, x, baseline)}
+
+
+def in_a_run(form: Form, x: Array, baseline: Callable[[int], Any]) -> Row:
+    """A sender's and a receiver's time, in ns an entry. The sender also finds what its message decodes to."""
+    draws = Draws(0, Purpose.UPLINK, 0, 0, np.zeros(1, np.int64))
+    message = form.encode(x[None], draws)[0].copy()
+    calls = lambda _: form.encode(x[None], draws), baseline, lambda _: form.decode(Frames(message, 1).reader(), draws)
+    ours, theirs, back = (1e9 * time / x.size for time in speed.seconds(*calls, turns=3))
+    tracemalloc.start()
+    form.encode(x[None], draws)
+    peak = tracemalloc.get_traced_memory()[1] / x.nbytes
+    tracemalloc.stop()
+    sizes = {"× smaller": x.nbytes / message.size, "peak × input": peak}
+    return {**sizes, "ns": ours, "baseline": theirs, "decoding": back, "met": ours <= theirs}
+
+
 def rand_k() -> Iterator[Row]:
     rng, times = np.random.default_rng(0), []
     for size in SIZES:
@@ -152,7 +194,7 @@ def cell(value: Any) -> str:
 
 
 def main() -> int:
-    every = (sizes, errors, rates, top_k, hard, quantisers, near_limit, rand_k, memory, coder)
+    every = (sizes, errors, rates, top_k, hard, quantisers, near_limit, networks, rand_k, memory, coder)
     parts = {part.__name__: part for part in every}
     missed = False
     with threadpool_limits(1):
@@ -161,7 +203,7 @@ def main() -> int:
             table = Table(*rows[0], title=name, box=None)
             for row in rows:
                 table.add_row(*map(cell, row.values()))
-            Console(width=130).print(table, "")
+            Console(width=170).print(table, "")
             missed |= any(cell(row["met"]) == "NO" for row in rows)
     return int(missed)
 

@@ -18,6 +18,7 @@ HARD_INPUTS: dict[str, Callable[[int], Array]] = {
     "period 1024": lambda size: np.sin(np.arange(size) % 1024),
     "mostly zero": lambda size: np.where(np.arange(size) % 997, 0, np.cos(np.arange(size))),
 }
+SPARSE_LOCO = "top_k(k=64, chunk=4096, values=blocks(bits=2, size=64))"
 LEAN = [
     "float32",
     "float16",
@@ -38,18 +39,21 @@ LEAN = [
     "induced(biased=top_k(ratio=0.01), unbiased=rand_k(ratio=0.01))",
     "induced(biased=sign, unbiased=natural)",
     "low_rank(rank=2)",
+    "blocks(bits=4)",
+    SPARSE_LOCO,
+    "per_layer(matrices=top_k(ratio=0.01))",
 ]
 
 
-def seconds(*calls: Callable[[int], Any], budget: float = 0.15) -> list[float]:
+def seconds(*calls: Callable[[int], Any], budget: float = 0.15, turns: int = 5) -> list[float]:
     """The median time of each call, taking turns so that a change in the machine's pace meets all alike."""
     batches = []
     for call in calls:
         call(0)
         start = time.perf_counter()
         call(0)
-        batches.append(max(1, round(budget / 5 / (time.perf_counter() - start))))
-    times = np.empty((5, len(calls)))
+        batches.append(max(1, round(budget / turns / (time.perf_counter() - start))))
+    times = np.empty((turns, len(calls)))
     for turn, number in np.ndindex(times.shape):
         start = time.perf_counter()
         for repeat in range(batches[number]):
@@ -80,6 +84,21 @@ def torch_top_k(x: Array, count: int) -> bytes:
     tensor = torch.from_numpy(x)
     indices = torch.topk(tensor.abs(), count, sorted=False).indices
     return indices.int().numpy().tobytes() + tensor[indices].float().numpy().tobytes()
+
+
+def torch_chunks(x: Array, count: int, chunk: int) -> bytes:
+    import torch
+
+    chunks = torch.from_numpy(x).view(-1, chunk)
+    indices = torch.topk(chunks.abs(), count, sorted=False).indices
+    return indices.short().numpy().tobytes() + chunks.gather(1, indices).numpy().tobytes()
+
+
+def numpy_blocks(x: Array, steps: int, size: int) -> bytes:
+    """Each block over its largest magnitude, rounded to int8."""
+    blocks = x.reshape(-1, size)
+    scales = np.abs(blocks).max(axis=1, keepdims=True) / steps
+    return scales.tobytes() + np.rint(blocks / scales).astype(np.int8).tobytes()
 
 
 def numpy_rand_k(x: Array, count: int, rng: np.random.Generator) -> bytes:

@@ -5,7 +5,7 @@ NAMES = {
     "float32": "fedsim.compressors.operators.floats:Float32",
     "float16": "fedsim.compressors.operators.halves:Float16",
     "bfloat16": "fedsim.compressors.operators.halves:BFloat16",
-    "top_k": "fedsim.compressors.operators.sparsifiers:TopK",
+    "top_k": "fedsim.compressors.operators.top_k:TopK",
     "rand_k": "fedsim.compressors.operators.sparsifiers:RandK",
     "perm_k": "fedsim.compressors.operators.sparsifiers:PermK",
     "sign": "fedsim.compressors.operators.sign:Sign",
@@ -17,7 +17,9 @@ NAMES = {
     "dithered": "fedsim.compressors.operators.dithered:Dithered",
     "trellis": "fedsim.compressors.operators.trellis:Trellis",
     "eden": "fedsim.compressors.operators.eden:Eden",
+    "blocks": "fedsim.compressors.operators.blocks:Blocks",
     "bernoulli": "fedsim.compressors.operators.bernoulli:Bernoulli",
     "induced": "fedsim.compressors.operators.induced:Induced",
     "low_rank": "fedsim.compressors.operators.low_rank:LowRank",
+    "per_layer": "fedsim.compressors.operators.per_layer:PerLayer",
 }

@@ -14,19 +14,31 @@ from fedsim.core.jit import borrowing, kernel
 from fedsim.wire.bits import bit_length, bits_float, float_bits, peek_bits, pending_bits, push_bits
 
 MAX_RANKED_SIZE = 1024
-"""Past this, the binomials leave float64's range."""
+"""Past this, the binomials leave float64's range, unless the positions are few."""
 _SIGNIFICANT = 32
 _WINDOW = 52
 
 
-@lru_cache(16)
+def ranked_limit(count: int) -> int:
+    """The longest chunk in which `count` positions are ranked. C(8192, 128) is 2⁹⁴⁷."""
+    return 8192 if count <= 128 else MAX_RANKED_SIZE
+
+
+@kernel
+def _fill_binomials(table: Array) -> None:
+    dropped = 53 - _SIGNIFICANT
+    for j in range(1, len(table)):
+        for n in range(1, table.shape[1]):
+            bits = float_bits(table[j, n - 1] + table[j - 1, n - 1])
+            table[j, n] = bits_float((bits + (1 << dropped) - 1) >> dropped << dropped)
+
+
+@lru_cache(32)
 def binomials(size: int, count: int) -> Array:
     """`table[j, n]` is about C(n, j), and at least `table[j, n − 1] + table[j − 1, n − 1]`."""
     table = np.zeros((count + 1, size + 1))
     table[0] = 1
-    for n in range(1, size + 1):
-        mantissas, exponents = np.frexp(table[1:, n - 1] + table[:-1, n - 1])
-        table[1:, n] = np.ldexp(np.ceil(np.ldexp(mantissas, _SIGNIFICANT)), exponents - _SIGNIFICANT)
+    _fill_binomials(table)
     return table
 
 
@@ -43,10 +55,11 @@ def _ceil_log2(number: float) -> Any:
 @kernel
 def write_ranks(data: Array, cursor: Array, indices: Array, counts: Array | None, table: Array) -> int:
     """Append Σ `table[i + 1, position i]` for the first `counts[row]` positions of each row. Returns the bits taken."""
-    bits = 0
-    for row in range(cursor.size):
+    bits, each = 0, len(indices) // cursor.size
+    for row in range(len(indices)):
+        message = row // each
         count = indices.shape[1] if counts is None else counts[row]
-        position, pending = cursor[row], pending_bits(data, cursor[row])
+        position, pending = cursor[message], pending_bits(data, cursor[message])
         window = written = 0
         for slot in range(count + 1):
             # Terms only grow, so the bits below a term's last are final.
@@ -58,18 +71,19 @@ def write_ranks(data: Array, cursor: Array, indices: Array, counts: Array | None
                 window, written = window >> step, written + step
             window += int(term * _power_of_two(-written))
         bits += written
-        cursor[row] = position
+        cursor[message] = position
     return bits
 
 
 @kernel
 def read_ranks(data: Array, spans: Array, indices: Array, counts: Array | None, table: Array) -> int:
     """Returns the bits consumed; −1 if they are no rank."""
-    bits = 0
-    for row in range(len(spans)):
+    bits, each = 0, len(indices) // len(spans)
+    for row in range(len(indices)):
+        message = row // each
         count = indices.shape[1] if counts is None else counts[row]
-        start, unread = spans[row, 0], _ceil_log2(table[count, -1])
-        spans[row, 0] += unread
+        start, unread = spans[message, 0], _ceil_log2(table[count, -1])
+        spans[message, 0] += unread
         bits += unread
         window, index = 0, table.shape[1] - 1
         for slot in range(count, 0, -1):
@@ -83,6 +97,6 @@ def read_ranks(data: Array, spans: Array, indices: Array, counts: Array | None, 
                 index -= 1
             window -= int(table[np.uint64(slot), np.uint64(index)] * _power_of_two(-unread))
             indices[row, slot - 1] = index
-        if window or unread or spans[row, 0] > spans[row, 1]:
+        if window or unread or spans[message, 0] > spans[message, 1]:
             return -1
     return bits

@@ -8,7 +8,7 @@ from fedsim.core.arrays import Array
 from fedsim.core.errors import PayloadError
 from fedsim.core.jit import kernel
 from fedsim.wire.bits import MAX_BITS, peek_bits, pending_bits, push_bits, trailing_zeros
-from fedsim.wire.combinations import MAX_RANKED_SIZE, binomials, read_ranks, write_ranks
+from fedsim.wire.combinations import binomials, read_ranks, write_ranks
 from fedsim.wire.frames import Reader, Writer
 
 INDEX = np.dtype(np.uint32)
@@ -30,9 +30,10 @@ def max_index_bits(size: int, count: int) -> int:
 
 @kernel
 def _write(data: Array, cursor: Array, indices: Array, low: int) -> int:
-    bits = 0
-    for row in range(cursor.size):
-        position, pending, previous = cursor[row], pending_bits(data, cursor[row]), np.int64(-1)
+    bits, each = 0, len(indices) // cursor.size
+    for row in range(len(indices)):
+        message = row // each
+        position, pending, previous = cursor[message], pending_bits(data, cursor[message]), np.int64(-1)
         for slot in range(indices.shape[1]):
             gap, previous = indices[row, slot] - previous - 1, np.int64(indices[row, slot])
             position, pending = push_bits(data, position, pending, gap & ((1 << low) - 1), low)
@@ -43,16 +44,17 @@ def _write(data: Array, cursor: Array, indices: Array, low: int) -> int:
                 position, pending = push_bits(data, position, pending, 0, MAX_BITS)
                 zeros -= MAX_BITS
             position, pending = push_bits(data, position, pending, 1 << zeros, zeros + 1)
-        bits += position - cursor[row]
-        cursor[row] = position
+        bits += position - cursor[message]
+        cursor[message] = position
     return bits
 
 
 @kernel
 def _read(data: Array, spans: Array, indices: Array, size: int, low: int) -> int:
-    bits = 0
-    for row in range(len(spans)):
-        start, end = spans[row, 0], spans[row, 1]
+    bits, each = 0, len(indices) // len(spans)
+    for row in range(len(indices)):
+        message = row // each
+        start, end = spans[message, 0], spans[message, 1]
         position = window = start + low * indices.shape[1]
         ones, index = peek_bits(data, window, MAX_BITS), -1
         for slot in range(indices.shape[1]):
@@ -70,7 +72,7 @@ def _read(data: Array, spans: Array, indices: Array, size: int, low: int) -> int
         if position > end:
             return -1
         bits += position - start
-        spans[row, 0] = position
+        spans[message, 0] = position
     return bits
 
 
@@ -97,25 +99,25 @@ def counted(bits: int) -> int:
     return bits
 
 
-def write_indices(out: Writer, indices: Array, size: int, ranked: bool = False) -> None:
+def write_indices(out: Writer, indices: Array, size: int, ranked_to: int = 0) -> None:
     """Append each row's increasing positions, all below `size`; or the other positions, if those are fewer.
 
-    If `ranked`, short vectors' positions are sent as their rank.
+    Up to a size of `ranked_to` they are sent as their rank. Each message may have several rows, one after another.
     """
     if 2 * indices.shape[1] > size:
         indices = _complement(indices, size)
     count = indices.shape[1]
-    if ranked and size <= MAX_RANKED_SIZE:
+    if size <= ranked_to:
         out.index_bits += write_ranks(out.data, out.cursor, indices, None, binomials(size, count))
     elif count:
         out.index_bits += _write(out.data, out.cursor, indices, _low_bits(size, count))
 
 
-def read_indices(source: Reader, count: int, size: int, ranked: bool = False) -> Array:
+def read_indices(source: Reader, count: int, size: int, ranked_to: int = 0, each: int = 1) -> Array:
     if 2 * count > size:
-        return _complement(read_indices(source, size - count, size, ranked), size)
-    indices = np.empty((len(source.spans), count), INDEX)
-    if ranked and size <= MAX_RANKED_SIZE:
+        return _complement(read_indices(source, size - count, size, ranked_to, each), size)
+    indices = np.empty((each * len(source.spans), count), INDEX)
+    if size <= ranked_to:
         source.index_bits += counted(read_ranks(source.data, source.spans, indices, None, binomials(size, count)))
     elif count:
         source.index_bits += counted(_read(source.data, source.spans, indices, size, _low_bits(size, count)))

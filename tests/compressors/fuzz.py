@@ -3,6 +3,7 @@
 NUMBA_BOUNDSCHECK=1 python -m tests.compressors.fuzz [ROUNDS [SEED]]
 """
 
+import math
 import sys
 from collections import Counter
 
@@ -14,7 +15,7 @@ import fedsim
 from fedsim.core.errors import PayloadError
 from fedsim.core.jit import kernel
 from fedsim.wire.bits import store
-from tests.compressors.support import EVERY, SCALED_INSIDE, awkward_vectors
+from tests.compressors.support import EVERY, LAYERED, SCALED_INSIDE, SHAPES, awkward_vectors
 
 
 @kernel
@@ -36,23 +37,30 @@ def damaged(message, rng):
     yield from map(msgpack.packb, payloads)
 
 
+def outcome(codec, payload, size, seed):
+    try:
+        assert codec.decode(payload, size, seed).shape == (size,)
+    except PayloadError:
+        return "refused"
+    return "decoded"
+
+
 def fuzz(rounds=15, seed=0):
     rng, outcomes = np.random.default_rng(seed), Counter()
     codecs = [fedsim.compressor(description, workers=3, worker=2) for description in EVERY + SCALED_INSIDE]
+    layered = [fedsim.compressor(description, shapes=SHAPES) for description in LAYERED]
     for round in range(rounds):
         size = 9000 if round % 50 == 1 else int(2 ** rng.uniform(0, 11))
         vectors = [*awkward_vectors(size).values(), np.where(rng.random(size) < 0.1, np.nan, 1)]
         vectors.append(rng.choice([-1, 1], size) * 2.0 ** -rng.integers(255, size=size))
-        for codec in codecs:
-            message = codec.encode(vectors[rng.integers(len(vectors))], round)
-            assert codec.decode(message, size, round).shape == (size,)
-            other_size = int(rng.integers(1, 2 * size + 1))
-            for payload, claimed in [(message, other_size), *((bad, size) for bad in damaged(message, rng))]:
-                try:
-                    assert codec.decode(payload, claimed, round).shape == (claimed,)
-                    outcomes["decoded"] += 1
-                except PayloadError:
-                    outcomes["refused"] += 1
+        for codec in codecs + layered:
+            x = vectors[rng.integers(len(vectors))]
+            x = np.resize(x, sum(map(math.prod, SHAPES))) if codec in layered else x
+            message = codec.encode(x, round)
+            assert outcome(codec, message, x.size, round) == "decoded"
+            outcomes.update(outcome(codec, bad, x.size, round) for bad in damaged(message, rng))
+            if codec not in layered:
+                outcomes[outcome(codec, message, int(rng.integers(1, 2 * size + 1)), round)] += 1
     return outcomes
 
 

@@ -27,6 +27,7 @@ DENSE = [
     "dithered(bits=1.5)",
     "trellis(bits=1.5)",
     "eden(bits=2)",
+    "blocks(bits=2, size=8)",
     "bernoulli(p=0.3)",
     "low_rank(rank=1)",
 ]
@@ -45,6 +46,13 @@ EVERY = [
     "trellis(bits=8)",
     "eden(bits=1)",
     "induced(biased=trellis(bits=1), unbiased=dithered(bits=1))",
+    "blocks(bits=1, size=5)",
+    "blocks(bits=8)",
+    "top_k(k=2, chunk=7)",
+    "top_k(k=3, chunk=4, values=natural)",
+    "top_k(ratio=0.02, chunk=256, values=blocks(bits=2, size=5))",
+    "top_k(ratio=0.15, chunk=1025, values=sign)",
+    "per_layer(matrices=top_k(ratio=0.3))",
     "ternary",
     "ternary(ratio=0.3, precision=1)",
     "induced(biased=ternary(ratio=0.2), unbiased=rand_k(ratio=0.3))",
@@ -65,6 +73,13 @@ SCALED_INSIDE = [
     "induced(biased=rand_k(ratio=0.3), unbiased=rand_k(ratio=0.3))",
     "induced(biased=top_k(ratio=0.3, values=terngrad), unbiased=natural)",
     "rand_k(ratio=0.5, values=bernoulli(p=0.5, values=qsgd(levels=1)))",
+]
+SHAPES = ((6, 5), (6,), (2, 3, 2), (1, 4), (), (3, 3), (3,), (2, 2), (4, 3), (5,))
+LAYERED = [
+    "per_layer(matrices=top_k(ratio=0.3, chunk=8, values=blocks(bits=2)))",
+    "per_layer(matrices=rand_k(ratio=0.5), others=dithered(bits=2))",
+    "per_layer(matrices=trellis(bits=2), others=top_k(k=1))",
+    "per_layer(matrices=float64)",
 ]
 
 

@@ -73,10 +73,10 @@ class Bits:
         assert rank == 0
         return positions[:-1]
 
-    def positions(self, d, k, ranked=False):
+    def positions(self, d, k, ranked=0):
         if 2 * k > d:
             return sorted(set(range(d)) - set(self.positions(d, d - k, ranked)))
-        if ranked and d <= 1024:
+        if d <= ranked:
             return self.ranked(d, k)
         if k == 0:
             return []
@@ -225,8 +225,8 @@ def parse(node):
 
 
 class Decoder:
-    def __init__(self, payload, seed, workers, worker):
-        self.source, self.seed, self.n, self.worker = Bits(payload), seed, workers, worker
+    def __init__(self, payload, seed, workers, worker, shapes=()):
+        self.source, self.seed, self.n, self.worker, self.shapes = Bits(payload), seed, workers, worker, shapes
 
     def key(self, part, worker):
         return mix(mix(mix(mix(mix(self.seed, 1), 0), 0), part), worker + 1)
@@ -262,6 +262,12 @@ class Decoder:
                 scale, points = source.scale(23), centroids(options["bits"])
                 y = [points[source.bits(options["bits"])] for _ in range(d)]
                 return [entry * scale for entry in rotated_back(y, self.key(part, self.worker))]
+            case "blocks":
+                return self.blocks(d, options["bits"], options.get("size", 64))
+            case "top_k" if "chunk" in options:
+                return self.chunks(d, part, **options)
+            case "per_layer":
+                return self.layers(d, part, **options)
             case "bernoulli":
                 heads = unit(self.key(8 * part + 1, self.worker), 0) < options["p"]
                 return self.vector(d, 8 * part + 2, **options.get("values", {"name": "float32"})) if heads else [0] * d
@@ -271,6 +277,33 @@ class Decoder:
             case "low_rank":
                 return self.product(d, options["rank"])
         return self.sparse(d, part, name, **options)
+
+    def blocks(self, d, bits, size):
+        highs, width = [self.source.scale(bits + 2) for _ in range(0, d, size)], min(bits + 3, 8)
+        lows = [high * (self.source.bits(width) / 2**width) if bits > 1 else high for high in highs]
+        entries = []
+        for j in range(d):
+            low, high, negative = lows[j // size], highs[j // size], self.source.bits(1)
+            magnitude = low + (high - low) / max(2 ** (bits - 1) - 1, 1) * self.source.bits(bits - 1)
+            entries.append(-magnitude if negative else magnitude)
+        return entries
+
+    def chunks(self, d, part, chunk, k=None, ratio=None, values=None):
+        lengths = {start: min(chunk, d - start) for start in range(0, d, chunk)}
+        counts = {start: min(n, k or max(1, round(ratio * n))) for start, n in lengths.items()}
+        kept, entries = iter(self.vector(sum(counts.values()), part, **values or {"name": "float32"})), [0] * d
+        for start, count in counts.items():
+            for position in self.source.positions(lengths[start], count, 8192 if count <= 128 else 1024):
+                entries[start + position] = next(kept)
+        return entries
+
+    def layers(self, d, part, matrices, others=None):
+        arrays = [(math.prod(shape), sum(side > 1 for side in shape) > 1) for shape in self.shapes]
+        entries = []
+        for i, (size, matrix) in enumerate(arrays if any(matrix for _, matrix in arrays) else [(d, True)]):
+            own = 8 * part + i + 1 if i < 7 else ((part + 1) * 2**32 + i) * 0x9E3779B97F4A7C15
+            entries += self.vector(size, own % (2**61 - 1), **matrices if matrix else others or {"name": "float32"})
+        return entries
 
     def on_grid(self, d, part, name, cell, shifts=None):
         if name == "trellis":
@@ -297,7 +330,7 @@ class Decoder:
         kept = self.vector(k, part, **values)
         mask = mix(self.key(part, -1 if shared or name == "perm_k" else self.worker), -2)
         if name == "top_k":
-            positions, gain = self.source.positions(d, k, values["name"] not in ("float32", "float64")), 1
+            positions, gain = self.source.positions(d, k, 0 if values["name"] in ("float32", "float64") else 1024), 1
         elif name == "rand_k":
             positions, gain = [], d / k
             for i in range(k):
@@ -315,11 +348,11 @@ class Decoder:
         return [placed.get(j, 0) * gain for j in range(d)]
 
 
-def decode(description, message, d, seed, workers=1, worker=0):
+def decode(description, message, d, seed, workers=1, worker=0, shapes=()):
     payload = msgpack.unpackb(message)
     if payload is None:
         return [math.nan] * d
-    decoder = Decoder(payload, seed, workers, worker)
+    decoder = Decoder(payload, seed, workers, worker, shapes)
     vector = decoder.vector(d, 0, **parse(ast.parse(description, mode="eval").body))
     assert decoder.source.string[decoder.source.at :] == "0" * (-decoder.source.at % 8)
     return vector

@@ -8,8 +8,9 @@ import numpy as np
 from fedsim.core.arrays import Array
 from fedsim.core.jit import borrowing, kernel
 from fedsim.core.randomness import random_below
-from fedsim.wire.bits import bits_float, float_bits
+from fedsim.wire.bits import float_bits
 from fedsim.wire.cell_models import DITHERS, MODELS, code_lengths, shortest, symbol_of
+from fedsim.wire.scales import DOWN, SMALLEST_SCALE, rounded
 
 FINEST = 2.0**-23
 """No cell is a smaller share of the vector's norm, so that every index has a symbol."""
@@ -18,7 +19,6 @@ _SAMPLES = 16384
 _CLOSE_ENOUGH = 0.97
 # Bin b holds the magnitudes from 2^((b − _UNIT)/4) cells. Those below _NEGLIGIBLE cost what zero does.
 _BINS, _UNIT, _NEGLIGIBLE = 256, 160, 128
-_SMALLEST_NORMAL = 2.0**-1022
 
 
 def code_rate(bits: float, size: int) -> float:
@@ -29,12 +29,6 @@ def code_rate(bits: float, size: int) -> float:
 def cell_precision(size: int) -> int:
     """The mantissa bits of a cell. One more costs a bit, and halves the steps in which the length can be set."""
     return min(max(size.bit_length() // 2, 3), 8)
-
-
-@borrowing
-def rounded_down(cell: Any, precision: int) -> Any:
-    """To what a scale of this precision can say, but not below the numbers whose reciprocal is finite."""
-    return max(bits_float(float_bits(cell) >> (52 - precision) << (52 - precision)), _SMALLEST_NORMAL)
 
 
 @kernel
@@ -96,7 +90,7 @@ def _search(
         if not 0 < cell < np.inf:
             cells[row] = cell
             continue
-        inverse = 1 / max(cell, _SMALLEST_NORMAL)
+        inverse = 1 / max(cell, SMALLEST_SCALE)
         if samples == size:
             for slot in range(size):
                 bins[slot] = _bin(rows[row, slot] * inverse)
@@ -118,7 +112,7 @@ def _search(
                 high, high_model, high_bits = middle, model, bits
         between = max(budget - low_bits, 0.0) / (high_bits - low_bits)
         models[row] = high_model if between > 0.5 else low_model
-        cells[row] = rounded_down(cell * 2.0 ** (-(low + between) / 4), precision)
+        cells[row] = rounded(cell * 2.0 ** (-(low + between) / 4), precision, DOWN)
 
 
 def fit_cells(rows: Array, norms: Array, widest: float, rate: float, precision: int) -> Array:

@@ -117,3 +117,41 @@ def largest(rows: Array, count: int) -> tuple[Array, Array]:
         for row in range(len(rows)):
             indices[row], kept[row] = _select_by_sample(rows[row : row + 1], count)
     return indices, kept
+
+
+@borrowing
+def _floor_by_lanes(values: Array, count: int, tops: Array, maxima: Array) -> int:
+    """A magnitude that at least `count` values pass, and few more: deal them into lanes and cut the lanes' maxima."""
+    tops[:] = 0
+    for start in range(0, values.size - tops.size + 1, tops.size):
+        for lane in range(tops.size):
+            tops[lane] = max(tops[lane], magnitude_bits(values[np.uint64(start + lane)]))
+    return _cut(maxima, count)[0] - 1
+
+
+@kernel
+def _select_in_chunks(rows: Array, start: int, length: int, indices: Array, kept: Array) -> None:
+    count = indices.shape[2]
+    lanes = 32 * ((count + 7) // 8)
+    tops, places, shortlist = np.empty(lanes, np.int64), np.empty(lanes, INDEX), np.empty(lanes, rows.dtype)
+    maxima = tops.view(np.float64)
+    for row in range(len(rows)):
+        for chunk in range(indices.shape[1]):
+            values, found = rows[row, start + chunk * length : start + (chunk + 1) * length], -1
+            if length >= 4 * lanes:
+                found = _keep(values, _floor_by_lanes(values, count, tops, maxima), 0, places, shortlist, False)
+            if found < 0:
+                floor, ties = _cut(values, count)
+                _keep(values, floor, ties, indices[row, chunk], kept[row, chunk], False)
+            else:
+                floor, ties = _cut(shortlist[:found], count)
+                _keep(shortlist[:found], floor, ties, places, kept[row, chunk], True)
+                for slot in range(count):
+                    indices[row, chunk, slot] = places[slot]
+
+
+def largest_in_chunks(rows: Array, start: int, chunks: int, length: int, count: int) -> tuple[Array, Array]:
+    """`largest` in each of `chunks` runs of `length` entries from `start`, by row, chunk and slot."""
+    indices, kept = np.empty((len(rows), chunks, count), INDEX), np.empty((len(rows), chunks, count), rows.dtype)
+    _select_in_chunks(rows, start, length, indices, kept)
+    return indices, kept

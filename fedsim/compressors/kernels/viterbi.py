@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fedsim.compressors.kernels.rates import FINEST, rounded_down
+from fedsim.compressors.kernels.rates import FINEST
 from fedsim.core.arrays import Array
 from fedsim.core.jit import borrowing, inline, kernel
 from fedsim.core.randomness import random_below
 from fedsim.wire.cell_models import HALVES, LARGEST_INDEX, NEXT_STATE, PER_BIT, WHOLE, best_model, shifted, symbol_of
+from fedsim.wire.scales import DOWN, NEAREST, rounded
 
 _PRICE = 0.095 / PER_BIT
 """λ, in squared cells: the slope of the error against the rate."""
@@ -57,7 +58,7 @@ def _butterfly(first: Any, second: Any, even: Any, odd: Any) -> tuple[Any, Any, 
     )
 
 
-_EARLIER = np.array([np.nonzero(state == NEXT_STATE)[0] for state in range(8)])
+_EARLIER = np.array([np.nonzero(np.equal(NEXT_STATE, state))[0] for state in range(8)])
 
 
 @kernel
@@ -116,11 +117,6 @@ def _sample(x: Array) -> Array:
     return sample
 
 
-@inline
-def _nearest(cell: float, precision: int) -> Any:
-    return rounded_down(cell * (1 + 0.7 * 2.0 ** (-1 - precision)), precision)
-
-
 @kernel
 def _steer(
     x: Array,
@@ -143,7 +139,7 @@ def _steer(
         excess = bits / x.size - rate - tolerance / 2
         if trial:
             pace = 0.6 * pace if excess * earlier < 0 else min(1.4 * pace, 1 / min(rate, 1.0))
-        closer, earlier = max(_nearest(cell * 2.0 ** (pace * excess), precision), finest), excess
+        closer, earlier = max(rounded(cell * 2.0 ** (pace * excess), precision, NEAREST), finest), excess
         # A change of model moves the rate by a jump, so near the goal only the cell is changed.
         refit = abs(excess) > _FAR or (trials == _MOST_TRIALS and trial < 2 and suited != model)
         if trial == trials - 1 or not (refit or (abs(excess) >= tolerance and closer != cell)):
@@ -174,7 +170,7 @@ def walk_at_rate(
         if not 0 < cell < np.inf:
             path[:], grids[:] = 0, WHOLE
             continue
-        finest, trials = rounded_down(FINEST * norms[row], precision), _MOST_TRIALS
+        finest, trials = rounded(FINEST * norms[row], precision, DOWN), _MOST_TRIALS
         if x.size > 2 * _SAMPLES:
             room = path[:_SAMPLES], grids[:_SAMPLES]
             cell, model, _, _ = _steer(_sample(x), cell, model, rate, finest, precision, trials, lengths, *room)
@@ -182,8 +178,8 @@ def walk_at_rate(
         while True:
             cell, model, sums, suited = _steer(x, cell, model, rate, finest, precision, trials, lengths, path, grids)
             models[row], (energy, overlap, spent) = suited, sums
-            cells[row] = _nearest(cell * (overlap / spent), precision) if overlap > 0 else cell
+            cells[row] = rounded(cell * (overlap / spent), precision, NEAREST) if overlap > 0 else cell
             gain = cells[row] / cell
             if energy - 2 * gain * overlap + gain * gain * spent <= allowed * energy or cell <= finest:
                 break
-            cell, trials = max(rounded_down(0.95 * cell, precision), finest), 1
+            cell, trials = max(rounded(0.95 * cell, precision, DOWN), finest), 1

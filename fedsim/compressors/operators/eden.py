@@ -18,9 +18,8 @@ from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
 from fedsim.wire.fields import FIELD, read_fields, write_fields
 from fedsim.wire.frames import Reader, Writer
-from fedsim.wire.scales import FULL_PRECISION, max_scale_bits, read_scales, write_scales
+from fedsim.wire.scales import FULL_PRECISION, SMALLEST_SCALE, max_scale_bits, read_scales, write_scales
 
-_SMALLEST_NORMAL = 2.0**-1022
 _MARGIN = 1.05
 """Over the error's limit for large d, since the rotation is not quite uniform."""
 
@@ -88,7 +87,7 @@ class Eden(Compressor):
         centroids, edges, _ = lloyd_max(self.bits)
         scales, levels = row_norms(rows, EUCLIDEAN) / np.sqrt(space.size), np.empty(rows.shape, FIELD)
         with np.errstate(invalid="ignore"):
-            rotated = np.divide(rows, np.maximum(scales, _SMALLEST_NORMAL)[:, None], dtype=np.float64)
+            rotated = np.divide(rows, np.maximum(scales, SMALLEST_SCALE)[:, None], dtype=np.float64)
         rotate(rotated, draws.address, draws.workers, False)
         _nearest(rotated, centroids, edges, levels, scales)
         del rotated

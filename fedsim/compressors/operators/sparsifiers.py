@@ -1,6 +1,5 @@
 """Compressors that keep k entries: which entries × how their values are coded."""
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -10,7 +9,6 @@ import numpy as np
 from fedsim.compressors.base import Compressor, Contraction, Memory
 from fedsim.compressors.entries import Entries
 from fedsim.compressors.kernels.masks import dealt_hands, random_masks
-from fedsim.compressors.kernels.selection import largest
 from fedsim.compressors.operators.floats import Float32
 from fedsim.core.arrays import Array
 from fedsim.core.components import Count, Fraction
@@ -18,7 +16,6 @@ from fedsim.core.errors import InputError, located
 from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
 from fedsim.wire.frames import Reader, Writer
-from fedsim.wire.indices import max_index_bits, read_indices, write_indices
 
 
 class Fit(NamedTuple):
@@ -93,53 +90,11 @@ class Counted(Compressor):
     def sparse(self) -> bool:
         return True
 
+    def count_of(self, size: int) -> int:
+        return self.k or max(1, round((self.ratio or 1) * size))
+
     def entries(self, space: Space) -> int:
-        return self.k or max(1, round((self.ratio or 1) * space.size))
-
-
-@dataclass(frozen=True, kw_only=True)
-class TopK(Sparsifier, Counted):
-    """The k entries of largest magnitude, with coded indices. δ = k/d, times the δ of `values`.
-
-    Ranking the indices saves a few bits and takes longer, so it is for messages whose values are compressed too.
-    """
-
-    @property
-    def deterministic(self) -> bool:
-        return self.values.deterministic
-
-    @property
-    def keeps_non_finite(self) -> bool:
-        return self.values.keeps_non_finite
-
-    def delta(self, space: Space) -> float | None:
-        divisor, delta = self.contraction(space)
-        return delta if divisor == 1 else None
-
-    def contraction(self, space: Space) -> Contraction:
-        divisor, delta = self.values.contraction(self.kept(space))
-        return Contraction(divisor, delta * self.entries(space) / space.size)
-
-    def max_bits(self, space: Space) -> int:
-        return super().max_bits(space) + max_index_bits(space.size, self.entries(space))
-
-    def nominal_bits(self, space: Space) -> float:
-        return super().nominal_bits(space) + self.entries(space) * math.ceil(math.log2(space.size))
-
-    def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
-        kept = self.fit(space).kept
-        indices, values = largest(rows, kept.size)
-        entries = self.values.write(values, out, kept, draws, memory)
-        del values  # a large message's peak of memory is here
-        write_indices(out, indices, space.size, ranked=not self.values.exact)
-        entries.indices = indices
-        return entries
-
-    def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
-        kept = self.fit(space).kept
-        entries = self.values.read(source, kept, draws)
-        entries.indices = read_indices(source, kept.size, space.size, ranked=not self.values.exact)
-        return entries
+        return self.count_of(space.size)
 
 
 class Drawn(Sparsifier):
