@@ -110,8 +110,9 @@ def _joined(
     with handling(STOP_SIGNALS, interruption.note):
         transport = _wait_for_all_ranks_to_start(max(deadline_seconds, _LEAST_START_SECONDS))
         ending = Ending(transport, with_advice)
+        # Again, since Intel MPI takes SIGUSR1 as it starts, and under srun then fails on that signal.
         # Overflow is how a run diverges, and is recorded as that.
-        with ending.on_error(), np.errstate(all="ignore"):
+        with handling(STOP_SIGNALS, interruption.note), ending.on_error(), np.errstate(all="ignore"):
             from fedsim.runtime.mpi.watchdog import Watchdog
 
             watchdog = Watchdog(transport, ending, interruption, deadline_seconds)
