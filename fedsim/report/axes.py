@@ -121,7 +121,7 @@ def cost_axis(cost: str, entries: list[Entry], options: Options) -> Axis:
     axis = Axis(options.costs[cost].title, scale, unit=options.costs[cost].unit)
     budgets = (options.shown(e.target.budget, e.series.record["workers"]) for e in entries if e.target.budget)
     if cost == "total" and options.downlink_weight == 1 and (budget := _shared(budgets)):
-        axis.rules["budget"] = budget
+        axis.rules["traffic budget"] = budget
     return axis
 
 

@@ -28,7 +28,10 @@ _MARKERS_A_LINE = 5
 _DOTS_AN_INCH = 300
 _DOTTED: dict[str, Any] = {"linestyle": (0, (1, 2)), "linewidth": 0.9}
 _CROSS: dict[str, Any] = {"marker": "x", "markersize": 4.5, "markeredgewidth": 0.9, "linestyle": "none"}
-_RULE: dict[str, Any] = {"color": INK, "linestyle": (0, (6, 4)), "linewidth": 0.5, "zorder": 1.5}
+_RULES: dict[str, dict[str, Any]] = {
+    which: {"color": INK, "dashes": dashes, "linewidth": 0.5, "zorder": 1.5}
+    for which, dashes in (("x", (8, 3, 2, 3)), ("y", (6, 4)))
+}
 _FORMULAS = re.compile(r"\|?f\(x\) − f\*\|?|[fg]\(x\)|x\*")
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 _PAPER: dict[Any, Any] = {
@@ -72,6 +75,10 @@ class Sheet:
     columns: int = 1
     font_size: float = 8
 
+    def letters(self, length: float) -> int:
+        """About how many fit in a length."""
+        return max(10, int(length * 72 / (0.46 * self.font_size)))
+
 
 def _power(value: float) -> str:
     digits, exponent = f"{value:.5e}".split("e")
@@ -93,26 +100,24 @@ def _set_up(ax: Axes, which: str, axis: Axis, least: float, most: float) -> None
     if "$" not in title:
         title = _FORMULAS.sub(lambda found: f"${found[0].replace('−', '-').replace('*', '^*')}$", title)
     side.set_label_text(for_matplotlib(title))
-    has_decades = axis.scale == "symlog" or (axis.scale == "log" and most > 30 * least)
+    has_decades = axis.scale == "symlog" or (axis.scale == "log" and most > 100 * least)
     if axis.ticks:
         side.set_major_locator(ticker.FixedLocator(axis.ticks))
-    elif axis.scale == "log" and most > 4 * least:
-        side.set_major_locator(ticker.LogLocator(subs=(1,) if has_decades else (1, 2, 5), numticks=7))
+    elif axis.scale == "log" and most > 8 * least:
+        digits = (1,) if has_decades else (1, 3) if most > 20 * least else (1, 2, 5)
+        side.set_major_locator(ticker.LogLocator(subs=digits, numticks=7))
     elif axis.scale != "symlog":
-        side.set_major_locator(ticker.MaxNLocator(4 if which == "x" else 5, steps=[1, 2, 5, 10]))
+        side.set_major_locator(ticker.MaxNLocator(4 if which == "x" else 7, steps=[1, 2, 5, 10]))
     short = (axis.ticks or not has_decades) and 1e-2 <= max(abs(least), abs(most)) < 1e4
     side.set_major_formatter(lambda value, place: _plain(float(f"{value:.4g}")) if short else _power(value))
     side.set_minor_locator(ticker.NullLocator())
 
 
 def _draw_rules(ax: Axes, x: Axis, y: Axis) -> None:
-    words: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "color": INK}
-    for text, value in x.rules.items():
-        ax.axvline(value, **_RULE)
-        ax.annotate(text, (value, 0), (-1, 2), ("data", "axes fraction"), rotation=90, ha="right", va="bottom", **words)
-    for text, value in y.rules.items():
-        ax.axhline(value, **_RULE)
-        ax.annotate(text, (0, value), (2, 1), ("axes fraction", "data"), va="bottom", **words)
+    for value in x.rules.values():
+        ax.axvline(value, **_RULES["x"])
+    for value in y.rules.values():
+        ax.axhline(value, **_RULES["y"])
 
 
 def _x_range(chart: Chart) -> tuple[float, float]:
@@ -193,6 +198,9 @@ def other_marks(charts: list[Chart]) -> Legend:
     shown = [curve for chart in charts for run, curve in enumerate(chart.curves) if curve and run in chart.styled]
     failures = dict.fromkeys(end.outcome for curve in shown for end in curve.ends if end.failed)
     marks: Legend = {}
+    for which, style in _RULES.items():
+        if names := dict.fromkeys(name for chart in charts for name in getattr(chart, which).rules):
+            marks["; ".join(names)] = Line2D([], [], **style)
     if any(len(chart.styled) < len(chart.curves) for chart in charts):
         marks["other runs"] = Line2D([], [], color=GREY)
     if any(curve.bound is not None for curve in shown):
@@ -203,12 +211,15 @@ def other_marks(charts: list[Chart]) -> Legend:
 
 
 def _wrapped(label: str, letters: int) -> str:
-    return label if "$" in label else textwrap.fill(label, letters, break_on_hyphens=False)
+    """Broken at commas and spaces where it can be."""
+    if "$" in label or len(label) <= letters:
+        return label
+    return textwrap.fill(re.sub(r",(?=\S)", ", ", label), letters, break_on_hyphens=False)
 
 
 def _add_legend(figure: Figure, legend: Legend, sheet: Sheet) -> None:
     """Above the panels, in as few rows as fit the width, to be read across. The figure grows by its height."""
-    letters = max(10, int(sheet.width * 72 / sheet.font_size * 2) - 10)
+    letters = sheet.letters(sheet.width - 0.7)
     labels, handles = [_wrapped(label, letters) for label in legend], list(legend.values())
     for columns in sorted({math.ceil(len(labels) / rows) for rows in range(1, len(labels) + 1)}, reverse=True):
         order = sorted(range(len(labels)), key=lambda place: place % columns)
@@ -249,6 +260,9 @@ def line_files(charts: list[Chart], sheet: Sheet, formats: list[str], order: lis
         for place, chart in enumerate(charts):
             ax = figure.add_subplot(rows, sheet.columns, place + 1)
             runs |= draw(ax, chart)
+            ax.set_xlabel(_wrapped(ax.get_xlabel(), sheet.letters(sheet.width / sheet.columns - 0.25)))
+            ax.set_ylabel(_wrapped(ax.get_ylabel(), sheet.letters(sheet.height - 0.25)))
+            ax.set_title(_wrapped(ax.get_title(), sheet.letters(sheet.width / sheet.columns - 0.25)))
             left, below = charts[place - 1].y, charts[place + sheet.columns :][:1]
             if place % sheet.columns and (left.title, left.limits) == (chart.y.title, chart.y.limits):
                 ax.set_ylabel("")

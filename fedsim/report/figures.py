@@ -11,6 +11,7 @@ from fedsim.results import owned
 Figure = tuple[Board, str, str | None]
 """The keys of a board's y and x, or of its bars and None."""
 FORMATS = ("pdf", "png", "svg")
+_RUNS_IN_A_COLUMN = 6
 
 
 def _catalogue(boards: list[Board]) -> Iterator[tuple[str, Figure, bool]]:
@@ -51,7 +52,8 @@ def write_figures(figures: dict[str, Figure], formats: list[str], folder: Path) 
         from fedsim.report import drawing
 
         if x:
-            files = drawing.line_files([board.chart(y, x)], drawing.Sheet(), formats, board.labels)
+            sheet = drawing.Sheet() if len(board.styled) <= _RUNS_IN_A_COLUMN else drawing.Sheet(5.5, 3.2)
+            files = drawing.line_files([board.chart(y, x)], sheet, formats, board.labels)
         else:
             files = drawing.bar_files(board, board.bars[y], formats)
         for kind, content in files.items():

@@ -103,8 +103,8 @@ def settings_table(panels: Panels) -> Table:
             run = runs[name].series.runs[0] if name in runs else None
             if run is None or (chosen := searches(run.folder.parents[1]).get(run.label)) is None:
                 continue
-            for key, value in {"step": run.record.get("step"), **chosen}.items():
-                if value is not None:
+            for key in ("step", *chosen):
+                if (value := run.record.get(key, chosen.get(key))) is not None:
                     row = rows.setdefault((name, key), {"run": name, "setting": key})
                     row[title] = without_folders(value) if isinstance(value, str) else value
     columns = [Column("run", "run"), Column("setting", "setting"), *(Column(t, t, _setting) for t in panels.runs)]

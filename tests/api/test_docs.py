@@ -63,3 +63,17 @@ def test_the_tutorial_from_a_csv_to_a_tuned_report(folder):
     drawn = command("report", "results/digits-tuned", "--figure", "test_accuracy-vs-total", cwd=folder)
     assert drawn.returncode == 0, drawn.stderr
     assert (folder / "results/digits-tuned/figures/softmax-on-digits.csv/test_accuracy-vs-total.pdf").exists()
+
+
+def test_the_tutorial_ends_with_a_papers_figure_and_tables(folder):
+    for name in ("paper.toml", "paper_layout.toml"):
+        shutil.copy(DOCS / "examples" / name, folder)
+    assert (folder / "paper_layout.toml").read_text("utf-8") in blocks("tutorial.md", "toml")
+    tune, figure = (line.split()[1:] for line in blocks("tutorial.md", "sh")[-1].splitlines())
+    quick = ["--set", "stop.gap=0.5", "--set", "rounds=20", "--set", "seed=[0]", "--seeds", 2, "--trials", 1]
+    for arguments in ([*tune, *quick, "--ranks", 2], figure):
+        done = command(*arguments, cwd=folder)
+        assert done.returncode == 0, done.stderr
+    assert (folder / "figure.pdf").read_bytes().startswith(b"%PDF")
+    assert (folder / "table.tex").read_text("utf-8").count(r"\textbf") >= 3
+    assert "Ours, Top-{}$k$ & uplink & top" in (folder / "settings.tex").read_text("utf-8")

@@ -55,7 +55,7 @@ def test_figures_hold_the_labels_as_text_and_stay_in_their_folder(awkward):
         assert (figures / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert "&lt;/script&gt;&lt;img" in (figures / f"{name}.svg").read_text("utf-8")
     legend = fedsim.load(awkward).plot(ax=Figure().add_subplot()).get_legend()
-    assert [text.get_text().replace(r"\$", "$") for text in legend.get_texts()] == AWKWARD_LABELS
+    assert [text.get_text().replace(r"\$", "$") for text in legend.get_texts()] == [*AWKWARD_LABELS, "target"]
 
 
 @pytest.mark.parametrize("gaps", [[0.0], [0.0, 0.0], [1, math.nan], [math.inf], [1e-320, 1e300], [1, -1e-17]])

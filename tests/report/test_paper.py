@@ -150,27 +150,28 @@ def test_panels_are_alike_under_one_legend(study, drawn):
     # In greyscale the markers still differ.
     assert len({marker for _, _, marker in look}) == 5
     (legend,) = figure.legends
-    assert [text.get_text() for text in legend.get_texts()] == [*METHODS, "missed the target"]
+    assert [text.get_text() for text in legend.get_texts()] == [*METHODS, "target", "missed the target"]
     assert (figure.texts, [ax.get_legend() for ax in figure.axes]) == ([], [None] * 3)
 
 
 @pytest.mark.parametrize(("width", "inches", "rows"), [("column", 3.25, 2), ("page", 6.75, 1), ("12.7cm", 5, 1)])
 def test_the_legend_fits_any_width(study, drawn, tmp_path, width, inches, rows):
     names = {method: f"{method} with a rather long name" for method in METHODS}
-    figure = drawn(study, width=width, runs=names)
+    figure = drawn(study, width=width, runs=names, x="time")
     assert Image.open(tmp_path / "figure.png").width == round(300 * inches)
     assert figure.axes[0].get_gridspec().nrows == rows
     figure.draw_without_rendering()
     box = figure.legends[0].get_window_extent()
     assert 0 <= box.x0 < box.x1 <= figure.bbox.x1
     assert box.y0 >= figure.axes[0].title.get_window_extent().y1 - 1
+    assert all(ax.xaxis.label.get_window_extent().x1 <= figure.bbox.x1 for ax in figure.axes)
 
 
 def test_a_layout_file_renames_orders_and_chooses(study, drawn, tmp_path):
     (tmp_path / "layout.toml").write_text(LAYOUT, "utf-8-sig")
     figure = drawn(study, layout=tmp_path / "layout.toml", per_worker=True, xscale="linear")
     assert [ax.get_title() for ax in figure.axes] == ["Web, $d = 300$", "Adult"]
-    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["Top-$k$", "GD"]
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["Top-$k$", "GD", "target"]
     adult = figure.axes[1]
     assert (adult.get_ylim(), adult.get_xscale(), adult.get_xlabel()) == ((1e-5, 10), "linear", "bits per worker up")
     assert runs_of(adult)["GD"].get_xdata()[-1] == 900 * 70 * 8 / 2
