@@ -254,15 +254,16 @@ def _files(sheet: Sheet, rows: int, fill: Callable[[Figure], Legend], formats: l
 def line_files(charts: list[Chart], sheet: Sheet, formats: list[str], order: list[str]) -> dict[str, bytes]:
     """Panels under one legend, in each format. `order` is that of the labels in the legend."""
     rows = math.ceil(len(charts) / sheet.columns)
+    across = sheet.letters((sheet.width - 0.5) / sheet.columns - 0.1)
 
     def fill(figure: Figure) -> Legend:
         runs: Legend = {}
         for place, chart in enumerate(charts):
             ax = figure.add_subplot(rows, sheet.columns, place + 1)
             runs |= draw(ax, chart)
-            ax.set_xlabel(_wrapped(ax.get_xlabel(), sheet.letters(sheet.width / sheet.columns - 0.25)))
+            ax.set_xlabel(_wrapped(ax.get_xlabel(), across))
             ax.set_ylabel(_wrapped(ax.get_ylabel(), sheet.letters(sheet.height - 0.25)))
-            ax.set_title(_wrapped(ax.get_title(), sheet.letters(sheet.width / sheet.columns - 0.25)))
+            ax.set_title(_wrapped(ax.get_title(), across))
             left, below = charts[place - 1].y, charts[place + sheet.columns :][:1]
             if place % sheet.columns and (left.title, left.limits) == (chart.y.title, chart.y.limits):
                 ax.set_ylabel("")
