@@ -2,7 +2,7 @@
 
 python -m bench.hosts_launchers [PATTERN ...]
 
-It needs root, and Debian's slurmctld, slurmd, slurm-client, munge, libpmix-dev, libpmi0 and libpmi2-0.
+It needs root, and Debian's slurmctld, slurmd, slurm-client, munge, libpmix-dev and libpmi0.
 Everything runs in namespaces with no route out, and ends with them.
 """
 

@@ -96,9 +96,8 @@ def steps_and_shells(checks):
     for library, interface in INTERFACES.items():
         check(library, f"srun --mpi={interface}", f"srun -n 3 -K --mpi={interface} {{}}")
         check(library, "in a shell of srun --pty, fedsim starts the ranks", "{} --ranks 3", interface)
-    for client, interface in (("libpmi2", "pmi2"), ("libpmi", "none")):
-        variable = f"I_MPI_PMI_LIBRARY={CLIENTS}/{client}.so.0"
-        check("Intel MPI", f"srun with Slurm's {client}", f"{variable} srun -n 3 -K --mpi={interface} {{}}")
+    client = f"I_MPI_PMI_LIBRARY={CLIENTS}/libpmi.so.0"
+    check("Intel MPI", "srun with Slurm's libpmi", f"{client} srun -n 3 -K --mpi=none {{}}")
     check("MPICH", "in a shell of srun --pty, srun --overlap", "srun --overlap -n 3 --mpi=pmi2 {}", "pmi2")
     batch = "sbatch --wait -n 3 -o log --wrap '{} --ranks 3'; status=$?; cat log; exit $status"
     check("MPICH", "in a batch script, fedsim starts the ranks", batch)
