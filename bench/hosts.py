@@ -93,7 +93,9 @@ def set_up_ssh(folder):
         output(f"ssh-keygen -q -t ed25519 -N '' -f {key}")
     Path("known_hosts").write_text("* " + Path("host_key.pub").read_text())
     Path("ssh_config").write_text(CLIENT.format(folder=folder))
-    variables = " ".join(f"{name}={value}" for name, value in (VARIABLES | OVER_TCP).items())
+    # The last bits of a result depend on which kernels BLAS picks.
+    blas = {name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")}
+    variables = " ".join(f"{name}={value}" for name, value in (VARIABLES | OVER_TCP | blas).items())
     Path("sshd_config").write_text(SERVER.format(folder=folder, variables=variables))
     Path("bin").mkdir()
     Path("bin/ssh").write_text(f'#!/bin/sh\nexec /usr/bin/ssh -F {folder}/ssh_config "$@"\n')

@@ -21,7 +21,6 @@ VARIABLES = {
     "MPIEXEC_TIMEOUT": str(SECONDS),
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
 # DIANA that gets a stop signal: from itself or, by dawdling in a batch job's first turn, from the time limit.

@@ -46,6 +46,7 @@ def inside(folder, patterns):
     Path("hosts").write_text("127.0.0.1 localhost\n10.77.1.1 node\n")
     output("hostname node && mount --bind hosts /etc/hosts && mount -t tmpfs none /dev/shm && ip link set lo up")
     output("ip link add eth0 up type bridge && ip address add 10.77.1.1/24 dev eth0")
+    os.environ["PRTE_MCA_rmaps_default_mapping_policy"] = ":oversubscribe"
     checks = Checks(patterns)
     hosts_slurm.start_cluster(folder)
     # They wait for their time limit meanwhile.
