@@ -1,11 +1,13 @@
 """Gradients, preparation and reading, each beside the plain NumPy, SciPy, pandas or scikit-learn way.
 
-python -m bench.data [gradients] [dense] [preparation] [reading] [LIBSVM file]
+python -m bench.data [gradients] [dense] [preparation] [reading] [dealing] [refusing] [LIBSVM file]
 By default all parts run, and the sparse data is synthetic, of w2a's size and sparsity.
 """
 
+import gzip
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,9 +19,12 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from threadpoolctl import threadpool_limits
 
 from bench.rounds import like_w2a
+from fedsim.core.errors import InputError
 from fedsim.core.randomness import Draws, Purpose
+from fedsim.data import sources
 from fedsim.data.loading import load
 from fedsim.data.options import DataOptions
+from fedsim.data.partitions import Partition
 from fedsim.planning.plan import build_problem
 
 L2 = 0.0064
@@ -37,7 +42,7 @@ def seconds(job, budget=0.15):
 
 
 def show(job, ours, theirs, baseline):
-    print(f"{job:46} {ours * 1e3:10.3f} {theirs * 1e3:10.3f} {theirs / ours:7.1f}x  {baseline}", flush=True)
+    print(f"{job:46} {ours * 1e3:10.3f} {theirs * 1e3:10.3f} {theirs / ours:7.2f}x  {baseline}", flush=True)
 
 
 def prepare(workers, data, name="logistic", **options):
@@ -139,28 +144,65 @@ def preparation(data):
         compare_preparation(job, instance, list(shards_of(instance)))
 
 
+def race(job, ours, plain, baseline, budget=1.0):
+    """In turns, so that both meet the same machine."""
+    turns = [(seconds(ours, budget / 4), seconds(plain, budget / 4)) for _ in range(4)]
+    show(job, *np.min(turns, axis=0), baseline)
+
+
 def reading(_):
+    """The target for a table's reader is 1.5 times pandas' time, which is a ratio of 0.67."""
     rng = np.random.default_rng(0)
+
+    def plain(path):
+        return pd.get_dummies(pd.read_csv(path)).to_numpy(float)
+
     with TemporaryDirectory() as folder:
-        table = pd.DataFrame(rng.normal(size=(50_000, 20)).round(6)).add_prefix("x")
-        table["colour"], table["y"] = rng.choice(["red", "green", "blue"], 50_000), rng.integers(2, size=50_000)
-        table.to_csv(csv := f"{folder}/rows.csv", index=False)
-        dump_svmlight_file(sparse.random(50_000, 500, 0.04, "csr", rng=rng), table["y"], libsvm := f"{folder}/rows")
-        for job, path, plain, baseline in (
-            (
-                "CSV",
-                csv,
-                lambda: pd.get_dummies(pd.read_csv(csv)).to_numpy(float),
-                "pandas",
-            ),
-            ("LIBSVM", libsvm, lambda: load_svmlight_file(libsvm), "scikit-learn"),
-        ):
-            ours = seconds(lambda path=path: load(DataOptions(data=path), 10, 0, "signs"))
-            show(f"read, check and deal {job}, a million entries", ours, seconds(plain), f"{baseline}, reading only")
+        for rows, width in ((50_000, 20), (500_000, 20), (2000, 784)):
+            table = pd.DataFrame(rng.normal(size=(rows, width)).round(6)).add_prefix("x")
+            table["colour"], table["y"] = rng.choice(["red", "green", "blue"], rows), rng.integers(2, size=rows)
+            table.to_csv(csv := f"{folder}/rows.csv", index=False)
+            options, theirs = DataOptions(data=csv), partial(plain, csv)
+            race(f"read and check CSV, {rows:,} × {width}", partial(sources.read, options), theirs, "pandas")
+            race("  and hash and deal it", partial(load, options, 10, 0, "signs"), theirs, "pandas, reading only")
+        with Path(csv).open("a") as file:
+            file.write("," * (width + 1))
+        race("read the last, with a row of bare separators", partial(sources.read, options), theirs, "pandas")
+        labels = rng.integers(2, size=50_000)
+        dump_svmlight_file(sparse.random(50_000, 500, 0.04, "csr", rng=rng), labels, libsvm := f"{folder}/rows")
+        ours = partial(sources.read, DataOptions(data=libsvm))
+        race("read and check LIBSVM, a million entries", ours, partial(load_svmlight_file, libsvm), "scikit-learn")
+
+
+def dealing(_):
+    def timed(job, workers, kind="signs", **options):
+        took = seconds(lambda: load(DataOptions(**options), workers, 0, kind), 1e-9)
+        print(f"{f'{job}, {workers:,} workers':46} {took * 1e3:10.3f}", flush=True)
+
+    rows = "gaussian(rows=2000000, features=4)"
+    for partition in ("iid", "by_label", "dirichlet"):
+        timed(f"2 million rows, {partition}", 10**6, data=rows, partition=Partition.create(partition))
+    for generator in ("l1_regression", "conditioned"):
+        timed(generator, 10**6, "numbers", data=f"{generator}(features=3)")
+    with TemporaryDirectory() as folder:
+        ids = np.random.default_rng(0).permutation(2 * 10**6) // 2
+        Path(csv := f"{folder}/rows.csv").write_text("id,x,y\n" + "".join(f"u{n},1.5,{n % 2}\n" for n in ids.tolist()))
+        timed("2 million rows of CSV, by id", 10**6, data=csv, worker_column="id")
+
+
+def refusing(_):
+    """The target is 30 s, on a machine whose limit is below 20 GB."""
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "rows.gz")).write_bytes(gzip.compress(b"1 1:1 2:1\n" * 10**6) * 2000)
+        start = time.perf_counter()
+        try:
+            sources.read(DataOptions(data=str(path)))
+        except InputError as error:
+            print(f"{'refuse a gzip that expands to 20 GB':46} {(time.perf_counter() - start) * 1e3:10.3f}  {error}")
 
 
 def main():
-    parts = {part.__name__: part for part in (gradients, dense, preparation, reading)}
+    parts = {part.__name__: part for part in (gradients, dense, preparation, reading, dealing, refusing)}
     files = [word for word in sys.argv[1:] if word not in parts]
     print(f"{'job':46} {'fedsim ms':>10} {'plain ms':>10} {'ratio':>8}  baseline")
     with TemporaryDirectory() as folder, threadpool_limits(1):

@@ -40,11 +40,12 @@ def number(cell: str, decimal: str = ".", grouped: bool = False) -> float | None
 
 
 class Column:
-    """`cells` are floats or text, and each distinct text is judged once. What is missing comes out as NaN."""
+    """`cells` are floats or text, and each distinct text is judged once. What is missing is not finite."""
 
     def __init__(self, name: str, cells: Array, where: Callable[[int], str], *notation: Any) -> None:
         self.name, self.cells, self.where = name, cells, where
-        self.codes, self.typed = pd.factorize(cells if cells.dtype == object else cells[:0])
+        self.codes, distinct = (cells, cells[:0]) if cells.dtype == float else pd.factorize(cells)
+        self.typed: list[str] = distinct.tolist()
         self.numbers = np.array([number(cell.strip(), *notation) for cell in self.typed], float)
         # A full stop after a word, as in the UCI Adult test file's labels, makes no other word of it.
         self.words = [normalize("NFKC", cell).strip().removesuffix(".") for cell in self.typed]
@@ -60,7 +61,7 @@ class Column:
     def floats(self) -> Array:
         if self.worded.any():
             raise self.refusal(self.worded.argmax(), ", where the training data has numbers")
-        return self.numbers[self.codes] if self.words else np.where(np.isinf(self.cells), np.nan, self.cells)
+        return self.numbers[self.codes] if self.words else self.cells
 
     def categories(self, verbatim: bool) -> pd.Categorical:
         """In sorted order. 1 and 1.0 are one category, but numbers too long for a float stay apart."""

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fedsim.core.errors import InputError
 
 FOLDER = "FEDSIM_GIVEN_DATA"
@@ -40,6 +38,7 @@ def path(name: str) -> Path | None:
 
 
 def _arrays(named: Mapping[str, Any]) -> dict[str, Any]:
+    import numpy as np
     import pandas as pd
 
     arrays: dict[str, Any] = {}
@@ -59,6 +58,8 @@ def _arrays(named: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def save(value: Any, name: str) -> None:
+    import numpy as np  # the process that starts a job needs none of these otherwise
+
     from fedsim.data import frames
 
     file = path(name)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fedsim.core.arrays import Array
+from fedsim.core.errors import InputError
 from fedsim.data.cells import MISSING, MISSING_NUMBER
 
 
@@ -14,6 +15,11 @@ def ranks(cells: Array, verbatim: bool = False, drop_missing: bool = False) -> A
     """
     codes, typed = pd.factorize(cells)
     which, ids = pd.factorize(pd.Index(typed, "string").str.strip(), sort=True)
+    if not verbatim and (rounded := ids[ids.str.fullmatch(r"\d([.,]\d{1,5})?E\+\d\d")]).size:
+        raise InputError(
+            f"the worker's id '{rounded[0]}' is a long number that a spreadsheet has rounded, so workers may have "
+            "merged. Export the ids as text or, if they are right, list their column in text_columns."
+        )
     numbers = pd.to_numeric(ids.to_numpy(object), errors="coerce").astype(float)
     worded = (np.isnan(numbers) & ~ids.str.lower().isin(MISSING_NUMBER)).any()
     spellings = {""} if verbatim or (worded and not drop_missing) else MISSING if worded else MISSING_NUMBER

@@ -1,5 +1,6 @@
 """How much data fedsim takes on. Rank 0 holds all of it while a run is prepared."""
 
+import io
 from typing import IO
 
 import psutil
@@ -33,12 +34,13 @@ def check_size(source: str, rows: int, features: int, density: float = 1.0) -> N
     check_bytes(source, rows * (8.0 + features * (8 if density == 1 else 12 * density)))
 
 
-def read_within_limits(file: IO[bytes]) -> bytes:
-    """A large file is measured before it is held, so that one which expands past the limit is refused quickly."""
-    content = chunk = file.read(HELD_AT_ONCE)
+def read_within_limits(file: IO[bytes], size: int) -> bytes:
+    """`size` is the file's on disk. What expands to much more is measured before it is held, to be refused quickly."""
+    check_bytes("it", size)
+    content = chunk = file.read(size if isinstance(file, io.BufferedReader) else HELD_AT_ONCE)
     while chunk:
         check_bytes("its text", file.tell())
-        chunk = file.read(2**24)
+        chunk = file.read(2**20)
     if file.tell() == len(content):
         return content
     file.seek(0)

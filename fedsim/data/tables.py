@@ -91,6 +91,10 @@ def _features(columns: list[Any], count: int) -> Any:
     return np.ascontiguousarray(np.hstack(blocks))
 
 
+def _lacking(values: Any) -> Any:
+    return values.isna() if isinstance(values, pd.Categorical) else ~np.isfinite(values)
+
+
 class _Encoder:
     """What the training table's columns are. A test table's are encoded alike."""
 
@@ -101,7 +105,8 @@ class _Encoder:
         self.cells = cells = train.columns({*self.worker, *self.verbatim})
         # No data stands in the row names that pandas and R write, or in an empty column without a name.
         unused |= {0, *self.worker} if train.names[:1] in ([""], ["Unnamed: 0"]) else {*self.worker}
-        unused |= {n for n in range(train.width) if not any(train.names[n : n + 1]) and (cells[n] == "").all()}
+        unnamed = (n for n in range(train.width) if not any(train.names[n : n + 1]))
+        unused |= {n for n in unnamed if str(cells[n][0]) in ("", "nan") and len(pd.unique(cells[n])) == 1}
         left = [place for place in range(train.width) if place not in unused]
         self.target = _target(train, cells, left) if options.target is None else _find(train, options.target)
         self.places = [self.target, *(place for place in left if place != self.target)]
@@ -121,12 +126,14 @@ class _Encoder:
         columns = {place: _column(table, cells, own[place]) for place in self.places}
         values = {place: self._values(column, place, training) for place, column in columns.items()}
         owners = [ids.ranks(cells[n], n in self.verbatim, self.drop_missing) for n in self.worker if training]
-        faults = [(pd.isna(values[place]), f"{column.name} has no value") for place, column in columns.items()]
+        faults = [(_lacking(values[place]), f"{column.name} has no value") for place, column in columns.items()]
         faults += [(np.isnan(ranks), "the worker's id is missing") for ranks in owners]
         kept = complete_rows(faults, table.where, self.drop_missing)
         labels, inputs = np.array(values.pop(self.target)[kept]), {n: found[kept] for n, found in values.items()}
         for place in (place for place, found in inputs.items() if isinstance(found, pd.Categorical)):
-            words = self.words.setdefault(place, inputs[place].remove_unused_categories().categories)
+            words = self.words.setdefault(
+                place, inputs[place].categories[np.flatnonzero(np.bincount(inputs[place].codes))]
+            )
             if training and place not in self.verbatim and words.size > max(20, 0.9 * labels.size):
                 raise InputError(f"{columns[place].name} has another word in nearly every row. Remove it.{_ADVICE}")
             inputs[place] = inputs[place].set_categories(words)

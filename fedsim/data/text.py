@@ -17,7 +17,7 @@ def read(path: Path, encoding: str) -> bytes:
     """As UTF-8, without a byte-order mark."""
     try:
         with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            content = read_within_limits(file)
+            content = read_within_limits(file, path.stat().st_size)
         if encoding != "utf-8" or not content.isascii():
             content = content.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError:

@@ -76,6 +76,11 @@ def test_a_missing_id(cells):
     assert load(column(cells), worker_column="a", drop_missing=True).train.owners.tolist() == [0, 1, 0]
 
 
+def test_ids_that_a_spreadsheet_has_rounded():
+    with pytest.raises(InputError, match="a spreadsheet has rounded"):
+        load(column(["1.23457E+18", "1.23457E+18", "2E+18"]), worker_column="a")
+
+
 def test_long_numbers_as_categories_stay_apart():
     assert dense(load(column([2**60 + 1, 2**60 + 2]), text_columns="a").train) == [[1, 0, 0], [0, 1, 1]]
 
@@ -117,6 +122,15 @@ def test_a_short_row_is_no_missing_value():
     for options in ({"drop_missing": True}, {"text_columns": "c"}):
         with pytest.raises(InputError, match="line 302 has 2 cell"):
             load(save("t.csv", f"a,y,c\n{rows}1,0"), **options)
+
+
+@pytest.mark.parametrize(
+    ("odd", "cause"), [("oops,1", "'oops' among numbers"), ("1,1,1", "has 3 cell"), ("1", "has 1 cell")]
+)
+def test_a_fault_far_down_a_large_file(odd, cause):
+    rows = "0.123456789,0\n0.5,1\n" * 150_000
+    with pytest.raises(InputError, match=f"line 300002.*{cause}"):
+        load(save("t.csv", f"a,y\n{rows}{odd}\n{rows}"))
 
 
 def test_every_digit_counts_in_a_file_that_is_read_on_several_cores():
