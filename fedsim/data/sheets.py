@@ -59,9 +59,8 @@ def _separator(content: bytes) -> tuple[str, int]:
     for separator in (mark for mark in ";\t,| " if content.find(mark.encode(), 0, 2**20) >= 0):
         with suppress(InputError):
             for cells in (cells for *_, cells in _head(content, separator) if len(cells) > 1):
-                votes[separator, len(cells)] += (0.6 if separator == " " else 1) / (
-                    1000 if cells[0].startswith("#") else 1
-                )
+                weight = 0.6 if separator == " " else 1
+                votes[separator, len(cells)] += weight / 1000 if cells[0].startswith("#") else weight
     if not votes:
         raise InputError("it has no rows, one column only, or a separator other than , ; | tab or space")
     return max(votes, key=votes.__getitem__)
@@ -80,6 +79,8 @@ def _decimal(rows: list[Row], separator: str) -> str:
 
 
 class Sheet:
+    """A table's `names`, which are none without a header, its `width` and its `columns`."""
+
     def __init__(self, path: Path, options: DataOptions) -> None:
         self.content = text.read(path, options.encoding)
         limits.check_lines(self.content)
@@ -91,6 +92,7 @@ class Sheet:
         while self.width > 2 and not any(cells[self.width - 1] for *_, cells in whole):
             self.width -= 1
         self.notation = options.decimal or _decimal(whole, self.separator), options.decimal is not None
+        # Which columns hold numbers shows best at the sample's end, away from titles.
         below = enumerate(zip(*(cells[: self.width] for *_, cells in whole[1:][-7:]), strict=True))
         self.numeric = {place for place, cells in below if sum(map(self._kind, cells)) > 0}
         self.start = next((place for place, _, cells in head if not self._is_title(cells)), len(self.content))

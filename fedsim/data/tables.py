@@ -20,7 +20,7 @@ from fedsim.data.options import Columns, DataOptions
 from fedsim.data.sheets import Sheet
 
 Table = Sheet | Frame
-_ADVICE = " Or list the column in ignore_columns or, if it holds categories, in text_columns; or set decimal."
+_ADVICE = " ignore_columns leaves a column out, text_columns makes it categories, and decimal says how numbers look."
 _TOTALS = r"((grand )?totals?|sum|average|mean):?"
 
 
@@ -131,15 +131,13 @@ class _Encoder:
         kept = complete_rows(faults, table.where, self.drop_missing)
         labels, inputs = np.array(values.pop(self.target)[kept]), {n: found[kept] for n, found in values.items()}
         for place in (place for place, found in inputs.items() if isinstance(found, pd.Categorical)):
-            words = self.words.setdefault(
-                place, inputs[place].categories[np.flatnonzero(np.bincount(inputs[place].codes))]
-            )
+            seen = np.flatnonzero(np.bincount(inputs[place].codes))
+            words = self.words.setdefault(place, inputs[place].categories[seen])
             if training and place not in self.verbatim and words.size > max(20, 0.9 * labels.size):
-                raise InputError(f"{columns[place].name} has another word in nearly every row. Remove it.{_ADVICE}")
+                raise InputError(f"{columns[place].name} has another word in nearly every row, like a name.{_ADVICE}")
             inputs[place] = inputs[place].set_categories(words)
-        return Dataset(
-            source, _features(list(inputs.values()), labels.size), labels, owners[0][kept] if owners else None
-        )
+        features = _features(list(inputs.values()), labels.size)
+        return Dataset(source, features, labels, owners[0][kept] if owners else None)
 
 
 def read(paths: list[Path], options: DataOptions, opened: Callable[[Path, DataOptions], Table]) -> list[Dataset]:

@@ -82,6 +82,7 @@ TABLE_FORMS = {
     "trailing_comma.csv": (CSV.replace("\n", ",\n"), {}),
     "spacer.csv": (CSV.replace(",", ",,"), {}),
     "spacer_no_header.csv": (BODY.replace(",", ",,"), {"target": None}),
+    "long_preamble.csv": ("# a note, with a comma\n" * 150 + CSV, {}),
     "no_header.csv": (BODY, {"target": None}),
     "by_number.csv": (CSV, {"target": 4}),
     "from_the_end.csv": (BODY, {"target": -1}),
