@@ -44,6 +44,7 @@ class Column:
 
     def __init__(self, name: str, cells: Array, where: Callable[[int], str], *notation: Any) -> None:
         self.name, self.cells, self.where = name, cells, where
+        self.codes: Array
         self.codes, distinct = (cells, cells[:0]) if cells.dtype == float else pd.factorize(cells)
         self.typed: list[str] = distinct.tolist()
         self.numbers = np.array([number(cell.strip(), *notation) for cell in self.typed], float)

@@ -1,8 +1,10 @@
 """How much data fedsim takes on. Rank 0 holds all of it while a run is prepared."""
 
 import io
+from functools import cache
 from typing import IO
 
+import numpy as np
 import psutil
 
 from fedsim.core.errors import InputError
@@ -15,6 +17,7 @@ MAX_VALUE = 1e60
 """Constants such as L̃ take fourth powers, which must not overflow."""
 
 
+@cache
 def max_bytes() -> int:
     """A third of this machine's memory, since dealing makes copies."""
     return int(psutil.virtual_memory().total) // 3
@@ -45,6 +48,12 @@ def read_within_limits(file: IO[bytes], size: int) -> bytes:
         return content
     file.seek(0)
     return file.read()
+
+
+def check_table(content: bytes, width: int) -> None:
+    """Lines are counted only where their number could matter."""
+    if 8 * (width + 1) * len(content) > max_bytes():
+        check_size("it", int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))), width)
 
 
 def check_lines(content: bytes) -> None:

@@ -174,18 +174,18 @@ class Sheet:
             skipinitialspace=b" " in self.content,
             **_EXACT,
         )
-        return [c.to_numpy(float) if c.dtype.kind in "iuf" else c.fillna("").array for _, c in frame.items()]
+        return [c.to_numpy(float) if c.dtype.kind in "iuf" else c.fillna("").values for _, c in frame.items()]
 
     def _is_sound(self, found: list[Any]) -> bool:
         """pandas pads a short row, lets a stray quote swallow lines, and may mix types in a column."""
-        words = [cells.unique().tolist() for cells in found if cells.dtype != float]
+        words = [pd.unique(cells).tolist() for cells in found if cells.dtype != float]
         short = np.isnan(found[-1]).any() if found[-1].dtype == float else "" in words[-1]
         return not short and all(isinstance(word, str) and "\n" not in word for word in chain(*words))
 
     def columns(self, as_text: set[int]) -> list[Any]:
         """Floats, or text where a column is in `as_text` or any cell is not a plain number."""
         content, numeric = self.content, self.numeric - as_text
-        limits.check_size("it", int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))), self.width)
+        limits.check_table(content, self.width)
         # pandas knows no comments, and trips on a lone CR.
         if not (self.trailing or (b"#" in content and 0 not in numeric) or (b"\r" in content and _CR.search(content))):
             with suppress(ValueError), warnings.catch_warnings(action="ignore"):

@@ -81,11 +81,12 @@ def _features(columns: list[Any], count: int) -> Any:
     check_size("it", count, len(columns) + words * (words <= 1000))
     blocks = [np.empty((count, 0))]
     for column in columns:
-        if isinstance(column, pd.Categorical):
-            hot = sparse.eye_array(column.categories.size + 1, column.categories.size, format="csr")
-            blocks.append(hot[column.codes] if words > 1000 else hot.toarray().take(column.codes, axis=0))
-        else:
+        if not isinstance(column, pd.Categorical):
             blocks.append(column[:, None])
+        elif words > 1000:
+            blocks.append(sparse.eye_array(column.categories.size + 1, format="csr")[column.codes][:, :-1])
+        else:
+            blocks.append(np.eye(column.categories.size + 1)[:, :-1].take(column.codes, axis=0))
     if words > 1000:
         return sparse.hstack(list(map(sparse.csr_array, blocks)), "csr")
     return np.ascontiguousarray(np.hstack(blocks))
