@@ -5,11 +5,13 @@ an int8 for each entry that both ends know, and makes its model that many quarte
 0 or NaN has no code, and its indices are zeros.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import PayloadError
-from fedsim.core.jit import kernel
+from fedsim.core.jit import borrowing, kernel
 from fedsim.wire.bits import peek_bits, put_bits
 from fedsim.wire.cell_models import (
     GUIDE_BITS,
@@ -38,10 +40,35 @@ from fedsim.wire.ranges import (
 
 CELL_INDEX, CONTEXT = np.dtype(np.int32), np.dtype(np.uint8)
 _ONE, _UP = np.uint64(1), np.uint64(32)
+_SMALL_SYMBOLS = np.array([2 * abs(index) - (index > 0) for index in range(-7, 8)])
 
 
 def max_cell_bits(count: int) -> int:
     return MODEL_BITS + MOST_BITS * count + SPARE_BITS
+
+
+@borrowing
+def _put_symbol(data: Array, encoder: Any, starts: Array, symbol: Any) -> Any:
+    start, stop = np.uint64(starts[np.uint64(symbol)]), np.uint64(starts[np.uint64(symbol + 1)])
+    return put_range(data, encoder, start << _UP, (stop - start) << _UP)
+
+
+@borrowing
+def _encode(
+    data: Array, position: int, model: int, indices: Array, contexts: Array, shifts: Array | None, starts: Array
+) -> int:
+    encoder, own = start_encoder(position), starts[model]
+    for column in range(indices.size):
+        if shifts is not None:
+            own = starts[shifted(model, shifts[column])]
+        index, context = np.int64(indices[column]), contexts[column]
+        if -8 < index < 8:
+            encoder = _put_symbol(data, encoder, own[context], _SMALL_SYMBOLS[np.uint64(index + 7)])
+        else:
+            symbol, spare = symbol_of(index)
+            encoder, unit = _put_symbol(data, encoder, own[context], symbol), np.uint64(64 - spare)
+            encoder = put_range(data, encoder, np.uint64(abs(index)) << unit, _ONE << unit)
+    return finish_encoder(data, position, encoder)
 
 
 @kernel
@@ -56,23 +83,12 @@ def _write(
     starts: Array,
 ) -> None:
     for row in range(cursor.size):
-        if not cells[row] > 0:
-            continue
-        model = np.uint64(models[row])
-        position = put_bits(data, cursor[row], model, MODEL_BITS)
-        encoder = start_encoder(position)
-        for column in range(indices.shape[1]):
-            if shifts is not None:
-                model = shifted(models[row], shifts[row, column])
-            index, context = np.int64(indices[row, column]), contexts[row, column]
-            symbol, spare = (2 * abs(index) - (index > 0), 0) if abs(index) < 8 else symbol_of(index)
-            start = np.uint64(starts[model, context, np.uint64(symbol)])
-            stop = np.uint64(starts[model, context, np.uint64(symbol + 1)])
-            encoder = put_range(data, encoder, start << _UP, (stop - start) << _UP)
-            if spare:
-                unit = np.uint64(64 - spare)
-                encoder = put_range(data, encoder, np.uint64(abs(index)) << unit, _ONE << unit)
-        cursor[row] = finish_encoder(data, position, encoder)
+        if cells[row] > 0:
+            position = put_bits(data, cursor[row], models[row], MODEL_BITS)
+            if shifts is None:
+                cursor[row] = _encode(data, position, models[row], indices[row], contexts[row], None, starts)
+            else:
+                cursor[row] = _encode(data, position, models[row], indices[row], contexts[row], shifts[row], starts)
 
 
 @kernel

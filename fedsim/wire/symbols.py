@@ -12,7 +12,7 @@ import numpy as np
 from fedsim.core.arrays import Array
 from fedsim.core.errors import PayloadError
 from fedsim.core.jit import borrowing, kernel
-from fedsim.wire.bits import bit_length, peek_bits, put_bits, trailing_zeros
+from fedsim.wire.bits import bit_length, high_product, peek_bits, put_bits, trailing_zeros
 from fedsim.wire.frames import Reader, Writer
 from fedsim.wire.ranges import (
     DRAFT_BYTES,
@@ -29,6 +29,8 @@ from fedsim.wire.ranges import (
 
 SYMBOL = np.dtype(np.uint16)
 _LANES = 4
+_ONE = np.uint64(1)
+_SLOTS, _SLOT_SHIFT = 512, np.uint64(55)
 
 
 def symbol_width(levels: int) -> int:
@@ -187,19 +189,65 @@ def _write(data: Array, cursor: Array, symbols: Array, alphabet: int) -> None:
 
 
 @borrowing
+def _search(decoder: Any, starts: Array, found: Any, count: int) -> Any:
+    """The last of `count` symbols that starts at or before the code, looking on from `found`."""
+    while found + _ONE < count and reaches(decoder, starts[found + _ONE]):
+        found += _ONE
+    return found
+
+
+@borrowing
 def _decode(data: Array, position: int, present: Array, starts: Array, shares: Array, symbols: Array) -> Any:
     """Fill in `symbols` from those `present`. Returns the position after the code; −1 if it is not one."""
     decoder = start_decoder(data, position)
     for column in range(symbols.size):
-        found = np.uint64(0)
-        for candidate in range(1, present.size):
-            if not reaches(decoder, starts[np.uint64(candidate)]):
-                break
-            found = np.uint64(candidate)
+        found = _search(decoder, starts, np.uint64(0), present.size)
         symbols[column] = present[found]
         decoder, inside = take_range(data, decoder, starts[found], shares[found])
         if not inside:
             return -1
+    return finish_decoder(decoder)
+
+
+@borrowing
+def _fill_guide(starts: Array, shares: Array, count: int, guide: Array) -> None:
+    """For each slot of the interval, the symbol at its start, that symbol's start, and 1/share as shift and factor."""
+    slot = np.uint64(0)
+    for found in range(count):
+        shift = np.uint64(64 - bit_length(shares[found]))
+        factor = np.uint64(2.0**126 / np.float64(shares[found] << shift))
+        while slot < len(guide) and (found == count - 1 or slot << _SLOT_SHIFT < starts[found + 1]):
+            guide[slot, 0], guide[slot, 1], guide[slot, 2], guide[slot, 3] = found, starts[found], shift, factor
+            slot += _ONE
+
+
+@borrowing
+def _place(decoder: Any) -> Any:
+    """About where the code lies in the interval, in units of 2⁻⁶⁴."""
+    return np.uint64(np.int64(min(np.float64(decoder[1]) / np.float64(decoder[2]), 1 - 2.0**-53) * 2.0**63)) << _ONE
+
+
+@borrowing
+def _decode_guided(
+    data: Array, position: int, present: Array, starts: Array, shares: Array, guide: Array, symbols: Array
+) -> Any:
+    """`_decode` without a search or a division for most symbols: an estimate of the code's place guesses each."""
+    decoder = start_decoder(data, position)
+    place = _place(decoder)
+    for column in range(symbols.size):
+        slot = place >> _SLOT_SHIFT
+        found = guide[slot, 0]
+        place = high_product((place - guide[slot, 1]) << guide[slot, 2], guide[slot, 3]) << np.uint64(2)
+        after, inside = take_range(data, decoder, starts[found], shares[found])
+        if not inside:
+            found = _search(decoder, starts, found if reaches(decoder, starts[found]) else np.uint64(0), present.size)
+            after, inside = take_range(data, decoder, starts[found], shares[found])
+            if not inside:
+                return -1
+            place = _place(after)
+        elif after[0] != decoder[0]:
+            place = _place(after)
+        symbols[column], decoder = present[found], after
     return finish_decoder(decoder)
 
 
@@ -208,6 +256,7 @@ def _read(data: Array, spans: Array, symbols: Array, alphabet: int) -> bool:
     size, width = symbols.shape[1], bit_length(alphabet - 1)
     weights, present = np.empty(alphabet, np.int64), np.empty(alphabet, np.int64)
     starts, shares = np.empty(alphabet, np.uint64), np.empty(alphabet, np.uint64)
+    guide = np.empty((_SLOTS if size >= _SLOTS // 2 else 0, 4), np.uint64)
     for row in range(len(spans)):
         position = spans[row, 0]
         if peek_bits(data, position, 1):
@@ -219,7 +268,12 @@ def _read(data: Array, spans: Array, symbols: Array, alphabet: int) -> bool:
                 present[count], weights[count] = symbol, weights[symbol]
                 count += weights[symbol] > 0
             _fill_shares(weights[:count], starts, shares)
-            position = _decode(data, position, present[:count], starts, shares, symbols[row])
+            # Where the first symbol fills most of the interval, the search ends at once.
+            if len(guide) and count > 1 and shares[0] < FULL - (FULL >> np.uint64(3)):
+                _fill_guide(starts, shares, count, guide)
+                position = _decode_guided(data, position, present[:count], starts, shares, guide, symbols[row])
+            else:
+                position = _decode(data, position, present[:count], starts, shares, symbols[row])
         else:
             for column in range(size):
                 symbols[row, column] = peek_bits(data, position + 1 + column * width, width)
