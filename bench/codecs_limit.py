@@ -28,6 +28,7 @@ UNBIASED = {
 }
 CONTRACTIVE = {
     "trellis": ("trellis(bits={})", (0.75, 1, 1.5, 2, 3, 4)),
+    "blocks": ("blocks(bits={}, size=256)", (1, 2, 3, 4)),
     "sign": ("sign", (0,)),
     "ternary": ("ternary(ratio={})", (0.02, 0.05, 0.1, 0.2, 0.4, 1.0)),
     "top_k": ("top_k(ratio={})", (0.01, 0.03, 0.06, 0.11)),

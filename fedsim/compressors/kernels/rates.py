@@ -15,7 +15,8 @@ from fedsim.wire.scales import DOWN, SMALLEST_SCALE, rounded
 FINEST = 2.0**-23
 """No cell is a smaller share of the vector's norm, so that every index has a symbol."""
 _HEADER_BITS = 24
-_SAMPLES = 16384
+_SAMPLES, _RUN = 16384, 32
+"""A long vector is sampled in runs, one from each of equal stretches of it."""
 _CLOSE_ENOUGH = 0.97
 # Bin b holds the magnitudes from 2^((b − _UNIT)/4) cells. Those below _NEGLIGIBLE cost what zero does.
 _BINS, _UNIT, _NEGLIGIBLE = 256, 160, 128
@@ -56,9 +57,10 @@ def _expected_lengths() -> Array:
 
 
 @borrowing
-def _bin(cells: Any) -> Any:
-    square = cells * cells
-    return min(max((float_bits(square * square) >> 52) - 1023 + _UNIT, 0), _BINS - 1)
+def _fill_bins(x: Array, start: int, inverse: float, bins: Array, at: int, count: int) -> None:
+    for slot in range(count):
+        square = (x[np.uint64(start + slot)] * inverse) ** 2
+        bins[np.uint64(at + slot)] = min(max((float_bits(square * square) >> 52) - 1023 + _UNIT, 0), _BINS - 1)
 
 
 @borrowing
@@ -82,8 +84,10 @@ def _search(
     rows: Array, cells: Array, widest: float, rate: float, precision: int, expected: Array, models: Array
 ) -> None:
     """`cells` comes as the rows' norms."""
-    size, samples = rows.shape[1], min(rows.shape[1], _SAMPLES)
-    counts, totals, bins = np.empty(_BINS, np.int16), np.empty(MODELS, np.int32), np.empty(samples, np.uint8)
+    # A low rate is harder to estimate, so it gets more samples.
+    size, runs = rows.shape[1], int(_SAMPLES / min(max(4 * rate - 2, 1), 4)) // _RUN
+    samples = size if size <= min(2 * runs * _RUN, _SAMPLES) else runs * _RUN
+    counts, totals, bins = np.empty(_BINS, np.int32), np.empty(MODELS, np.int32), np.empty(samples, np.uint32)
     finest, budget = min(int(4 * np.log2(widest / FINEST)), _NEGLIGIBLE), rate * samples
     for row in range(len(rows)):
         cell, models[row] = cells[row] * widest, 0
@@ -92,11 +96,11 @@ def _search(
             continue
         inverse = 1 / max(cell, SMALLEST_SCALE)
         if samples == size:
-            for slot in range(size):
-                bins[slot] = _bin(rows[row, slot] * inverse)
+            _fill_bins(rows[row], 0, inverse, bins, 0, size)
         else:
-            for slot in range(samples):
-                bins[slot] = _bin(rows[row, np.uint64(random_below(1, slot, size))] * inverse)
+            for run in range(runs):
+                start = run * size // runs + random_below(1, run, size // runs - _RUN + 1)
+                _fill_bins(rows[row], start, inverse, bins, run * _RUN, _RUN)
         counts[:] = 0
         for slot in range(samples):
             counts[bins[slot]] += 1

@@ -36,15 +36,33 @@ def _below(size: Any, context: Any) -> Any:
 
 
 @borrowing
-def _costs(size: Any, context: int, model: Any, price: float, lengths: Array) -> tuple[Any, Any]:
+def _price(index: Any, context: int, model: Any, price: float, lengths: Array) -> Any:
+    return price * lengths[context, np.uint64(symbol_of(index)[0]), model]
+
+
+@borrowing
+def _costs(size: Any, context: int, model: Any, price: float, lengths: Array, known: Array) -> tuple[Any, Any]:
     """Of the two points around `size` on one grid, what the even and the odd one cost."""
-    below = _below(size, context)
+    below, half = _below(size, context), 0.5 * (context == HALVES)
+    if below < known.shape[1]:
+        line = known[context - WHOLE, np.uint64(below)]
+        return (size - line[0]) ** 2 + line[1], (size - line[2]) ** 2 + line[3]
     even, odd = (below + 1) & ~1, below | 1
-    half = 0.5 * (context == HALVES)
     return (
-        (size - max(even - half, 0.0)) ** 2 + price * lengths[context, np.uint64(symbol_of(even)[0]), model],
-        (size - (odd - half)) ** 2 + price * lengths[context, np.uint64(symbol_of(odd)[0]), model],
+        (size - max(even - half, 0.0)) ** 2 + _price(even, context, model, price, lengths),
+        (size - (odd - half)) ** 2 + _price(odd, context, model, price, lengths),
     )
+
+
+@inline
+def _known_points(count: int, model: Any, price: float, lengths: Array) -> Array:
+    """By grid and `_below`: the even neighbour's point and price, then the odd one's."""
+    known = np.empty((2, count, 4))
+    for grid, below in np.ndindex(2, count):
+        for slot, index in ((0, (below + 1) & ~1), (2, below | 1)):
+            known[grid, below, slot] = point_of(index, WHOLE + grid)
+            known[grid, below, slot + 1] = _price(index, WHOLE + grid, model, price, lengths)
+    return known
 
 
 @borrowing
@@ -67,12 +85,14 @@ def _walk(
 ) -> tuple[float, float, float]:
     """Fill in the best path. Returns ⟨x, x⟩, ⟨x, points⟩ and ⟨points, points⟩, in cells. Model −1 prices no bits."""
     inverse, price, own = 1 / cell, _PRICE * (model >= 0), np.uint64(max(model, 0))
+    known = _known_points(16 if shifts is None else 0, own, price, lengths)
     c0, c1, c2, c3, c4, c5, c6, c7 = 0.0, np.inf, np.inf, np.inf, np.inf, np.inf, np.inf, np.inf
     for column in range(x.size):
         size = _in_cells(x[column], inverse)
         if shifts is not None:
             own = shifted(max(model, 0), shifts[column])
-        whole, halves = _costs(size, WHOLE, own, price, lengths), _costs(size, HALVES, own, price, lengths)
+        whole = _costs(size, WHOLE, own, price, lengths, known)
+        halves = _costs(size, HALVES, own, price, lengths, known)
         n0, n2, b0, b2 = _butterfly(c0, c4, *whole)
         n1, n3, b1, b3 = _butterfly(c2, c6, *whole)
         n7, n5, b7, b5 = _butterfly(c1, c5, *halves)

@@ -18,22 +18,27 @@ from fedsim.wire.fields import FIELD, read_fields, write_fields
 from fedsim.wire.frames import Reader, Writer
 from fedsim.wire.scales import NEAREST, SMALLEST_SCALE, UP, max_scale_bits, read_scales, rounded, write_scales
 
+_HALF = np.float32(0.5)
 _UNIT = 2.0**20
 """A block's largest magnitude while levels are fitted. Sums of whole numbers vectorise, in any order."""
 
 
 @borrowing
 def _level(size: Any, low: float, per_step: float, steps: int) -> Any:
-    return np.int32(min(max((size - low) * per_step + 0.5, 0.0), steps))
+    level = np.int32(min((np.float32(size) - np.float32(low)) * np.float32(per_step) + _HALF, np.float32(steps)))
+    return max(level, np.int32(0))
 
 
 @borrowing
 def _try(sizes: Array, total: float, low: float, high: float, steps: int) -> tuple[float, float, float]:
     """The squared error of levels from `low` to `high`, less Σ sizes²; and the least-squares ends for their choices."""
-    per_step, levels, squares, products = steps / max(high - low, 1.0), 0, 0, 0
+    per_step, packed, products = steps / max(high - low, 1.0), np.int64(0), np.int64(0)
     for slot in range(sizes.size):
         level = _level(sizes[slot], low, per_step, steps)
-        levels, squares, products = levels + level, squares + level * level, products + level * sizes[slot]
+        # One sum carries both of the levels' sums: a block has at most 2¹⁶ entries.
+        packed += np.int64(level) << 32 | np.uint32(level * level)
+        products += np.uint32(level * sizes[slot])
+    levels, squares = packed >> 32, packed & (2**32 - 1)
     count, step = float(sizes.size), (high - low) / steps
     error = low * (count * low - 2 * total + 2 * step * levels) + step * (step * squares - 2 * products)
     spread = count * squares - float(levels) * levels
@@ -113,7 +118,7 @@ class Blocks(Compressor):
     """
 
     bits: Annotated[int, msgspec.Meta(ge=1, le=8)]
-    size: Annotated[int, msgspec.Meta(ge=1, le=2**20)] = 64
+    size: Annotated[int, msgspec.Meta(ge=1, le=2**16)] = 64
     deterministic = keeps_non_finite = True
 
     @property
