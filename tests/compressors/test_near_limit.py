@@ -124,5 +124,5 @@ def test_a_sparse_vector_costs_little_more_than_its_nonzeros(name):
 
 @pytest.mark.parametrize("name", ["dithered", "trellis"])
 def test_entries_past_the_grid_are_clipped(name):
-    decoded = on_grid(name, np.array([[1e30, -1e30, 0, 3e6]]), np.ones(1))[1]
-    np.testing.assert_allclose(decoded[0], [2**24, -(2**24), 0, 3e6], atol=4)
+    decoded = on_grid(name, np.array([[1e30, -np.inf, 0, 3e6, np.nan]]), np.ones(1))[1]
+    np.testing.assert_allclose(decoded[0, :4], [2**24, -(2**24), 0, 3e6], atol=4)

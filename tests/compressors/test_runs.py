@@ -46,6 +46,13 @@ class Undeclared(Window):
         return None
 """
 EXPLODING = [*COMPRESSORS, "float32", "float16", "bfloat16", "sign", "natural", "terngrad"]
+CONVERGING = [
+    ("diana", "dithered(bits=2)", "trellis(bits=2)"),
+    ("diana", "rand_k(k=15, values=eden(bits=2))", "dithered(bits=2)"),
+    ("ef21", "trellis(bits=1)", "eden(bits=2)"),
+    ("ef21", "top_k(k=3, chunk=8, values=blocks(bits=2))", "blocks(bits=4)"),
+    ("ef21", "per_layer(matrices=top_k(k=10, values=trellis(bits=2)))", "float32"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -61,12 +68,22 @@ def results(own, tmp_path_factory):
         for number, uplink in enumerate([*EXPLODING, f"{own}:Window(k=5)"])
     ]
     runs.append({"label": "own", "method": "diana", "uplink": f"{own}:Window(k=5)", "problem": {"l2": 1.0}})
+    runs += [
+        {"label": f"{method} {uplink}", "method": method, "uplink": uplink, "downlink": downlink, "step": 0.1}
+        | {"problem": {"l2": 1.0}}
+        for method, uplink, downlink in CONVERGING
+    ]
     study = {"workers": 3, "rounds": 300, "problem": BREAST_CANCER, "run": runs}
     return run(study, tmp_path_factory.mktemp("results"))
 
 
 def test_overflow_ends_a_run_as_diverged(results):
-    assert results.summary["status"].tolist() == ["diverged"] * (len(EXPLODING) + 1) + ["finished"]
+    assert results.summary["status"].tolist() == ["diverged"] * (len(EXPLODING) + 1) + ["finished"] * 6
+
+
+@pytest.mark.parametrize(("method", "uplink", "downlink"), CONVERGING)
+def test_quantisers_converge_in_both_directions(results, method, uplink, downlink):
+    assert results[f"{method} {uplink}"].history.iloc[-1]["distance"] < 1e-8
 
 
 def test_a_users_compressor_converges_and_is_charged_its_bytes_and_a_frame(results):

@@ -26,7 +26,8 @@ def point_of(index: Any, context: Any) -> Any:
 
 @borrowing
 def _in_cells(entry: Any, inverse: float) -> Any:
-    return min(abs(entry) * inverse, LARGEST_INDEX - 2.0)
+    size = abs(entry) * inverse
+    return size if size < LARGEST_INDEX - 2 else LARGEST_INDEX - 2.0  # NaN too
 
 
 @borrowing
