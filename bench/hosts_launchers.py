@@ -7,6 +7,7 @@ Everything runs in namespaces with no route out, and ends with them.
 """
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,10 +18,12 @@ from bench.hosts_checks import WHEELS, Checks, output, python_with
 from bench.jobs import ROOT
 
 
-def doctor_names(library, prefix=""):
-    said = output(f"{prefix} {python_with(library)} -m fedsim doctor")
+def doctor_names(library):
+    said = output(f"{python_with(library)} -m fedsim doctor")
+    named = re.search(rf"MPI library +({library} [\d.]+)", said)
+    assert named, said
     assert said.count("The launch works.") == 1, said
-    return next(line for line in said.splitlines() if library in line).split(maxsplit=2)[2].split(",")[0]
+    return named[1]
 
 
 def without_a_batch_system(checks):
@@ -46,7 +49,7 @@ def inside(folder, patterns):
     Path("hosts").write_text("127.0.0.1 localhost\n10.77.1.1 node\n")
     output("hostname node && mount --bind hosts /etc/hosts && mount -t tmpfs none /dev/shm && ip link set lo up")
     output("ip link add eth0 up type bridge && ip address add 10.77.1.1/24 dev eth0")
-    os.environ["PRTE_MCA_rmaps_default_mapping_policy"] = ":oversubscribe"
+    os.environ.update(PRTE_MCA_rmaps_default_mapping_policy=":oversubscribe")
     checks = Checks(patterns)
     hosts_slurm.start_cluster(folder)
     # They wait for their time limit meanwhile.
