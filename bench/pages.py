@@ -1,7 +1,6 @@
 """What the scripts that write measured tables into docs/ share."""
 
 import re
-import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -48,4 +47,7 @@ def save_figure(results: Results, pattern: str, name: str) -> None:
     with TemporaryDirectory() as out:
         write_report(results.folder, out, figures=pattern, formats="svg")
         (figure,) = Path(out, FIGURES).glob("*/*.svg")
-        shutil.copy(figure, ROOT / "docs" / "figures" / f"{name}.svg")
+        drawing = figure.read_text("utf-8")
+    # A paper's column is too small for a screen.
+    larger = re.sub(r'"([\d.]+)pt"', lambda length: f'"{1.5 * float(length[1]):.0f}pt"', drawing, count=2)
+    (ROOT / "docs" / "figures" / f"{name}.svg").write_text(larger, "utf-8")

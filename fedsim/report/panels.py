@@ -33,8 +33,10 @@ def _titles(comparisons: list[Comparison]) -> list[str]:
     titles = [comparison.title for comparison in comparisons]
     task = comparisons[0].task
     for shared in (f"{task['name']} on {task.get('data')}, ", f"{task['name']} on ", f"{task['name']}, "):
-        if len(titles) > 1 and all(title.startswith(shared) for title in titles):
-            return [title.removeprefix(shared) for title in titles]
+        short = [title.removeprefix(shared) for title in titles]
+        # In a table the titles stand beside these columns.
+        if len(titles) > 1 and all(title.startswith(shared) for title in titles) and not {"run", "setting"} & {*short}:
+            return short
     return titles
 
 
@@ -89,8 +91,8 @@ def arrange(comparisons: list[Comparison], layout: Layout, options: Options, tog
     if layout.panels:
         groups = _by_key(comparisons, layout.panels)
     titles = _chosen("panel", groups, layout.titles)
-    if len(set(titles.values())) < len(titles):
-        raise InputError("two panels have the same title")
+    if len(set(titles.values()) - {"run", "setting"}) < len(titles):
+        raise InputError("each panel needs a title of its own, other than 'run' and 'setting'")
     found = {titles[title]: _named(groups[title]) for title in titles}
     names = _chosen("run", (name for runs in found.values() for name in runs), layout.runs)
     panels = {}
