@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 from unicodedata import normalize
 
@@ -33,10 +32,11 @@ def number(cell: str, decimal: str = ".", grouped: bool = False) -> float | None
     cell, other = normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-"), "," if decimal == "." else "."
     if grouped and re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{other}'\s]\d{{3}})+([{decimal}]\d*)?", cell):
         cell = re.sub(rf"[{other}'\s]", "", cell)
-    with suppress(ValueError):
-        if math.isfinite(value := float(cell.replace(",", "."))) and other not in cell and "_" not in cell:
-            return value
-    return None
+    try:
+        value = float(cell.replace(",", "."))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) and other not in cell and "_" not in cell else None
 
 
 class Column:

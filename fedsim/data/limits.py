@@ -5,9 +5,9 @@ from functools import cache
 from typing import IO
 
 import numpy as np
-import psutil
 
 from fedsim.core.errors import InputError
+from fedsim.core.machine import machine_limits, process_limits
 
 MAX_FEATURES = 2**28
 MAX_LINE = 2**28
@@ -19,15 +19,15 @@ MAX_VALUE = 1e60
 
 @cache
 def max_bytes() -> int:
-    """A third of this machine's memory, since dealing makes copies."""
-    return int(psutil.virtual_memory().total) // 3
+    """A third of the memory at hand, since dealing makes copies."""
+    return int(min(limit for limit, _ in (*machine_limits(), *process_limits()))) // 3
 
 
 def check_bytes(source: str, count: float) -> None:
     if count > max_bytes():
         raise InputError(
             f"{source} needs {count / 1e9:,.1f} GB or more, and the limit is a third of "
-            f"this machine's memory: {max_bytes() / 1e9:,.1f} GB"
+            f"the memory at hand: {max_bytes() / 1e9:,.1f} GB"
         )
 
 

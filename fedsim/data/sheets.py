@@ -103,11 +103,13 @@ class Sheet:
         self.start, self.trailing = rows[header][0], len(rows[header][2]) > self.width
         self.inferable = all(_INFERRED_WRONGLY.isdisjoint(cells) for *_, cells in rows)
         self.names = rows[0][2][: self.width] if header else []
-        # NumPy writes the header as a comment.
+        # NumPy writes the header as a comment, whose first name may be an index's blank.
         above = next((cells for place, _, cells in reversed(head) if place < self.start), [""])
         if not header and options.header is None and above[0].startswith("#"):
             names = [cell.lstrip("# ") for cell in above if cell != "#"]
             self.names = names if len(names) == self.width else []
+        elif self.names[:1] == ["#"] and self.content.find(f"# {self.separator}".encode(), 0, 2**20) >= 0:
+            self.names[0] = ""
 
     def _kind(self, cell: str) -> int:
         return _NUMBER if number(cell, *self.notation) is not None else 0 if cell.lower() in MISSING else _WORD

@@ -89,7 +89,11 @@ def _features(columns: list[Any], count: int) -> Any:
             blocks.append(np.eye(column.categories.size + 1)[:, :-1].take(column.codes, axis=0))
     if words > 1000:
         return sparse.hstack(list(map(sparse.csr_array, blocks)), "csr")
-    return np.ascontiguousarray(np.hstack(blocks))
+    # Some rows at a time, since a whole column of a long table touches more memory than a cache holds.
+    rows = np.empty((count, sum(block.shape[1] for block in blocks)))
+    for some in (slice(start, start + 4096) for start in range(0, count, 4096)):
+        np.concatenate([block[some] for block in blocks], axis=1, out=rows[some])
+    return rows
 
 
 def _lacking(values: Any) -> Any:

@@ -1,16 +1,13 @@
 """The least memory that a run needs, held against what it may have before round 0."""
 
 import inspect
-import resource
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import psutil
 
 from fedsim.core import state
 from fedsim.core.errors import InputError
+from fedsim.core.machine import machine_limits, process_limits
 from fedsim.core.space import Space
 from fedsim.methods.base import Method
 from fedsim.methods.theory.base import Theory
@@ -20,8 +17,6 @@ _PROCESS_BYTES = 150e6
 """Python and its libraries."""
 _SERVER_VECTORS, _COHORT_VECTORS = 5, 3
 """Of the model's size: x⁰, the iterates, the sum of the messages and the broadcast."""
-_CGROUPS = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_bytes")}
-"""By controller, in versions 2 and 1: the folder under /sys/fs/cgroup, and the limit's file."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +51,8 @@ class MemoryNeed:
     def check(self, cohorts: int = 0, cohorts_here: int = 0) -> None:
         """For a job with these many cohorts, of which some share the server's machine."""
         cohort = self.cohort + self.workers / cohorts if cohorts else 0
-        needs = [(self.server + cohorts_here * cohort, limit, "", name) for limit, name in _machine_limits()]
-        needs += [(max(self.server, cohort), limit, " in one process", name) for limit, name in _process_limits()]
+        needs = [(self.server + cohorts_here * cohort, limit, "", name) for limit, name in machine_limits()]
+        needs += [(max(self.server, cohort), limit, " in one process", name) for limit, name in process_limits()]
         for need, limit, where, name in needs:
             if need > limit:
                 spread = f" More {'ranks' if where else 'machines'} would share the workers." if self.workers else ""
@@ -65,27 +60,3 @@ class MemoryNeed:
                     f"it needs at least {need / 1e9:,.1f} GB of memory{where}, and {name} {limit / 1e9:,.1f} GB. "
                     f"{self.advice}{spread}"
                 )
-
-
-def _process_limits() -> Iterator[tuple[float, str]]:
-    for kind, flag in ((resource.RLIMIT_AS, "-v"), (resource.RLIMIT_DATA, "-d")):
-        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            yield limit, f"ulimit {flag} allows"
-
-
-def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
-    """Those of this process's control group, and of each group above it."""
-    listing = root / "proc/self/cgroup"
-    for line in listing.read_text().splitlines() if listing.exists() else ():
-        _, controller, group = line.split(":", 2)
-        if controller in _CGROUPS:
-            folder, name = _CGROUPS[controller]
-            own = Path(group.lstrip("/"))
-            files = (root / "sys/fs/cgroup" / folder / level / name for level in (own, *own.parents))
-            texts = (file.read_text().strip() for file in files if file.exists())
-            yield from (int(text) for text in texts if text != "max")
-
-
-def _machine_limits() -> Iterator[tuple[float, str]]:
-    yield from ((limit, "this job's cgroup allows") for limit in sorted(cgroup_limits()))
-    yield psutil.virtual_memory().total, "this machine has"

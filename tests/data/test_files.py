@@ -248,7 +248,7 @@ def test_limits_refuse_before_memory_runs_out(monkeypatch):
     monkeypatch.setattr(limits, "max_bytes", lambda: 1000)
     np.savez_compressed("bomb.npz", X=np.zeros((100, 100)), y=np.arange(100) % 2)
     for name in (save("bomb.gz", gzip.compress(SVM.encode() * 100)), "bomb.npz"):
-        with pytest.raises(InputError, match="a third of this machine's memory"):
+        with pytest.raises(InputError, match="a third of the memory at hand"):
             load(name)
 
 

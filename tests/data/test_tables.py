@@ -100,6 +100,11 @@ def test_a_row_that_begins_like_a_comment_is_not_dropped(first):
     assert load(save("t.csv", content.replace("# ", "#")), target=-1).train.targets.size == 3 + bool(first)
 
 
+def test_an_unnamed_index_under_a_header_that_is_a_comment():
+    content = "# ,a,y\n1,0.5,0\n2,1.5,1\n3,2.5,0\n"
+    assert load(save("t.csv", content)).train.features.tolist() == [[0.5], [1.5], [2.5]]
+
+
 def test_a_title_with_counts():
     content = "4,2,sick,well\n1.5,2,3,4,5,0\n2.5,1,3,4,5,1\n0.5,2,1,4,5,0\n3.5,2,3,1,5,1\n"
     assert load(save("t.csv", content)).train.features[:, 0].tolist() == [1.5, 2.5, 0.5, 3.5]
@@ -159,7 +164,7 @@ def test_a_file_that_expands_past_the_limit_is_refused_without_being_held(monkey
     member = gzip.compress(b"1,0.5\n0,1.5\n" * 2**17)
     assert load(save("t.csv.gz", member), target=1).train.targets.size == 2**18
     monkeypatch.setattr(limits, "max_bytes", lambda: 2**25)
-    with pytest.raises(InputError, match=r"t\.csv\.gz: its text needs .* a third of this machine's memory"):
+    with pytest.raises(InputError, match=r"t\.csv\.gz: its text needs .* a third of the memory at hand"):
         load(save("t.csv.gz", member * 40 + member[:50]))
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from fedsim import InputError
-from fedsim.planning.memory import cgroup_limits
+from fedsim.core.machine import cgroup_limits
 from tests.methods.reference import plan
 from tests.support import command, write_study
 
