@@ -12,6 +12,7 @@ from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError, unknown
 from fedsim.planning.plan import build_problem
 from fedsim.problems.neural.extras import require
+from fedsim.problems.neural.pytorch.coordinator import BUFFERS
 from fedsim.problems.neural.pytorch.problem import Torch
 from fedsim.problems.rl.fleet import MEAN, VARIANCE, Fleet
 from fedsim.problems.rl.rollouts import Policy
@@ -129,7 +130,6 @@ def trained_module(folder: Folder, label: str | None = None) -> Any:
     import torch
 
     from fedsim.problems.neural.pytorch.model import Model
-    from fedsim.problems.neural.pytorch.oracle import BUFFERS
 
     with torch.random.fork_rng():
         model = Model(problem)

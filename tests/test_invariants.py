@@ -41,6 +41,10 @@ def test_problems(tmp_path):
     assert_conform([*runs, *sampled], method="safe_ef", uplink="top_k(ratio=0.5)", step=0.01)
 
 
+def test_local_training_of_networks():
+    assert_conform(neural.local_runs(), evaluate_every=6, rounds=6)
+
+
 LEAKY = """
 from dataclasses import dataclass
 from fedsim.methods.gd import GD

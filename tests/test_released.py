@@ -21,10 +21,10 @@ def now(tmp_path_factory):
     return {label: result for results in studies for label, result in results.items()}
 
 
-def assert_as_released(result, label):
+def assert_as_released(result, label, then=THEN):
     # Another machine's last bits can tip a rounding to float32.
-    np.testing.assert_allclose(result.x, THEN[label]["x"], rtol=0, atol=1e-6)
-    for column, value in THEN[label]["last"].items():
+    np.testing.assert_allclose(result.x, then[label]["x"], rtol=0, atol=1e-6)
+    for column, value in then[label]["last"].items():
         exact = isinstance(value, int)
         assert result.record["last"][column] == (value if exact else pytest.approx(value, rel=1e-3, abs=1e-6)), column
 
@@ -44,4 +44,15 @@ def test_checkpoints_of_sampled_runs_go_on(tmp_path, ranks):
     for label, result in results.items():
         assert_as_released(result, label)
         assert sum(result.record["bytes_by_channel"]["downlink"].values()) == result.record["last"]["downlink_bytes"]
+    assert json.loads((copy / "out/ledger.json").read_text())["by_purpose"]["discarded"] == 0
+
+
+def test_checkpoints_of_pytorch_runs_go_on(tmp_path):
+    pytest.importorskip("torch")
+    shutil.copytree(RELEASED / "torch", copy := tmp_path / "copy")
+    study = copy / "study.toml"
+    study.write_text(study.read_text().replace("rounds = 4", "rounds = 8"))
+    results, then = run(study, copy / "out"), json.loads((copy / "results.json").read_text())
+    for label in then:
+        assert_as_released(results[label], label, then)
     assert json.loads((copy / "out/ledger.json").read_text())["by_purpose"]["discarded"] == 0

@@ -66,6 +66,11 @@ def ranks_on_this_host() -> int:
     return next((int(os.environ[name]) for name in names if name in os.environ), 1)
 
 
+def rank_on_this_host() -> int:
+    names = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID")
+    return next((int(os.environ[name]) for name in names if name in os.environ), launcher_rank())
+
+
 @contextmanager
 def ending_the_job_on_uncaught_errors() -> Iterator[None]:
     """When a rank exits before it has joined, MPICH leaves the others waiting. It ends them if a signal killed it."""

@@ -23,6 +23,7 @@ NAMES = {
     "dasha": "fedsim.methods.dasha:DASHA",
     "adiana": "fedsim.methods.adiana:ADIANA",
     "fedavg": "fedsim.methods.fedavg:FedAvg",
+    "diloco": "fedsim.methods.diloco:DiLoCo",
     "scaffold": "fedsim.methods.scaffold:SCAFFOLD",
     "proxskip": "fedsim.methods.proxskip:ProxSkip",
     "locodl": "fedsim.methods.locodl:LoCoDL",

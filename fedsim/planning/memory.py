@@ -1,11 +1,9 @@
 """The least memory that a run needs, held against what it may have before round 0."""
 
-import inspect
 from dataclasses import dataclass
 
 import numpy as np
 
-from fedsim.core import state
 from fedsim.core.errors import InputError
 from fedsim.core.machine import machine_limits, process_limits
 from fedsim.core.space import Space
@@ -40,7 +38,7 @@ class MemoryNeed:
         # A run that may stop at a target is sure of one round only.
         rounds = 1 if spec.stop.targets() else spec.rounds
         seen = space.workers * (1 if theory.starts_everyone() else 1 - (1 - theory.share) ** rounds)
-        kept = state.count_per_worker(inspect.get_annotations(method.worker_start).get("return"))
+        kept = theory.kept_vectors()
         vectors = kept * (seen + active if active < space.workers else seen) + active * theory.working_vectors
         advice = f"Use fewer workers, or a smaller model than {space.size:,} entries."
         if method.updated_vectors() and method.samples_workers:

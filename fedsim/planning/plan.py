@@ -51,6 +51,8 @@ class Plan:
     """The rounds between the history's rows, where evaluating is too costly for the default schedule."""
     revision: str | None
     """A rule that has been corrected since format 1, and that changes this run."""
+    coordinator_state: dict[str, Any]
+    """See `Instance.coordinator_state`."""
     hints: list[str]
     """What about the problem could make a run stall."""
 

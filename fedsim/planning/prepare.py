@@ -124,7 +124,8 @@ class Preparer:
                 weights=instance.weights,
                 memory=MemoryNeed.of_run(spec, instance.space, method, theory),
                 history_gap=_history_gap(spec, instance.evaluation_work, work),
-                revision=theory.revision(),
+                revision=theory.revision() or instance.revision(),
+                coordinator_state=instance.coordinator_state(),
                 hints=instance.hints(),
             )
             if spec.stop.distance is not None and plan.x_star is None:

@@ -11,6 +11,7 @@ from fedsim.core.components import option_fields
 from fedsim.data import given
 from fedsim.data.options import DataOptions
 from fedsim.planning.plan import build_problem
+from fedsim.problems.neural.pytorch.problem import Torch
 
 
 @lru_cache(maxsize=256)
@@ -22,11 +23,21 @@ def _count(options: DataOptions, version: object) -> int:
     return 0 if owners is None else np.unique(owners).size
 
 
+@lru_cache(maxsize=256)
+def _count_ids(problem: Torch, version: object) -> int:
+    return problem.count_workers()
+
+
 def workers_in_data(problem: dict[str, Any]) -> dict[str, int]:
     """`workers`, if the data says who holds each row: by `worker_column`, or by LEAF's users."""
     data = problem.get("data")
     if not isinstance(data, str) or "partition" in problem:
         return {}
+    if ".py:" in data and "worker_column" in problem and isinstance(built := build_problem(problem), Torch):
+        file = Path(data.rpartition(":")[0]).resolve()
+        ids = Torch(module=built.module, data=data, worker_column=built.worker_column, seed=built.seed)
+        count = _count_ids(ids, (file, file.exists() and file.stat().st_mtime_ns))
+        return {"workers": count} if count else {}
     if not os.path.exists(path := given.path(data) or Path(data)):  # noqa: PTH110
         return {}
     from fedsim.data.sources import is_leaf

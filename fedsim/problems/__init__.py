@@ -14,5 +14,6 @@ NAMES = {
     "gymnasium": "fedsim.problems.rl.envs.gym:GymFleet",
     "mlp": "fedsim.problems.neural.mlp:MLP",
     "neural_neyman_pearson": "fedsim.problems.neural.mlp:NeuralNeymanPearson",
+    "language_model": "fedsim.problems.neural.pytorch.problem:LanguageModel",
     "torch": "fedsim.problems.neural.pytorch.problem:Torch",
 }

@@ -48,6 +48,8 @@ class Instance(ABC):
     """About how many nanoseconds all workers' gradients take together. It only guides the use of ranks."""
     evaluation_work: float = 0.0
     """The same for one evaluation. It only guides the history's schedule."""
+    rows: int | None = None
+    """How many rows the objective has, if the oracle is an `OracleOnRows`."""
     weights: Array | None = None
     """Each worker's rows of data over the mean, unless they are equal. They weight the f_i already."""
 
@@ -58,6 +60,14 @@ class Instance(ABC):
     def hints(self) -> list[str]:
         """Sentences on what could make a run on this problem stall, with the cure."""
         return []
+
+    def coordinator_state(self) -> dict[str, Any]:
+        """First values of `Coordinator.state`, by path, that only preparation can know."""
+        return {}
+
+    def revision(self) -> str | None:
+        """A rule that has been corrected since format 1, if that changes this problem's numbers."""
+        return None
 
     def start(self) -> Array:
         """x⁰, unless the study gives one."""

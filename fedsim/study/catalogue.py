@@ -9,6 +9,7 @@ from fedsim.data.sources import data_sets
 from fedsim.methods.base import Method
 from fedsim.methods.parts.optimizers import Optimizer
 from fedsim.problems.base import Problem
+from fedsim.problems.local_optimizers import LocalOptimizer
 from fedsim.study.files import bundled_studies
 
 
@@ -24,6 +25,7 @@ def catalogue() -> dict[str, dict[str, str]]:
     return {
         "Methods": _family(Method),
         "Optimizers": _family(Optimizer),
+        "Local optimizers": _family(LocalOptimizer),
         "Compressors": _family(Compressor),
         "Problems": _family(Problem),
         "Partitions": _family(Partition),

@@ -1,14 +1,26 @@
 """FedAvg and SCAFFOLD on unequal shards, and the defaults of methods that train locally."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from tests.methods.reference import Chance, plan
+from fedsim.core.errors import InputError
+from fedsim.core.randomness import Draws, Purpose
+from fedsim.problems.local_optimizers import NAMES
+from tests.methods.reference import Chance, plan, top
 from tests.support import run
 
 ROWS, D, L2, SEED, ROUNDS, STEP, STEPS = np.array([40, 3, 11, 1, 20]), 4, 0.05, 2, 20, 0.05, 4
 N = ROWS.size
 CASES = [(method, weighting, m) for method in ("fedavg", "scaffold") for weighting in ("rows", "equal") for m in (N, 2)]
+OUTER = {
+    "diloco": {"method": "diloco", "local_steps": STEPS},
+    "sampled": {"method": "diloco", "local_steps": STEPS, "workers_per_round": 2},
+    "epochs": {"method": "diloco", "local_steps": None, "local_epochs": STEPS},
+    "sparse": {"method": "diloco", "optimizer": "sgd", "error_feedback": True, "error_decay": 0.9},
+}
+OUTER["sparse"] |= {"uplink": "top_k(k=1, values=float64)"}
 NETWORK = {"name": "mlp", "data": "digits", "standardize": True}
 SKEWED = {"name": "logistic", "data": "breast_cancer", "l2": 0.01, "partition": "dirichlet(alpha=0.1)"}
 
@@ -41,6 +53,9 @@ def results(data, tmp_path_factory):
         }
         for method, weighting, m in CASES
     ]
+    runs += [{**exact, "label": label, **options} for label, options in OUTER.items()]
+    model = {**exact, "method": "fedavg", "workers_per_round": 2, "downlink_carries": "model", "x0": 1}
+    runs += [{**model, "label": "model", "downlink": "top_k(k=3, values=float64)"}]
     two = sites(folder / "two.csv", [0] * 9 + [1], np.ones((10, 1)), [0] * 9 + [10])
     runs += [
         {"label": f"two {steps}", "method": "fedavg", "problem": two, "workers": 2, "step": 0.1, "local_steps": steps}
@@ -78,6 +93,78 @@ def test_against_the_published_rule(results, data, method, weighting, m):
                 c_i[i] += (x - y) / (STEPS * STEP) - c
         x = np.average(models, axis=0, weights=weights[chosen])
     np.testing.assert_allclose(results[f"{method} {weighting} {m}"].x, x, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("label", OUTER)
+def test_diloco_and_sparseloco_against_their_rules(results, data, label):
+    owners, a, targets = data
+    x, m, (mean, square, e) = np.zeros(D), np.zeros(D), np.zeros((3, N, D))
+    for t in range(ROUNDS):
+        chosen, sent = np.flatnonzero(Chance(SEED, N).present(2 if label == "sampled" else N, t)), []
+        for i in chosen:
+            y, own, b, before = x.copy(), a[owners == i], targets[owners == i], STEPS * t
+            if label == "sampled":
+                mean[i] = square[i] = before = 0
+            for k in range(before + 1, before + STEPS + 1):
+                g = own.T @ (own @ y - b) / len(b) + L2 * y
+                mean[i], square[i] = 0.9 * mean[i] + 0.1 * g, 0.999 * square[i] + 0.001 * g**2
+                y -= STEP * (0.01 * y + mean[i] / (1 - 0.9**k) / (np.sqrt(square[i] / (1 - 0.999**k)) + 1e-8))
+            e[i] = 0.9 * e[i] + x - y
+            sent.append(top(e[i], 1) if label == "sparse" else x - y)
+            e[i] -= sent[-1]
+        delta = np.average(sent, axis=0, weights=ROWS[chosen])
+        m = 0.9 * m + delta
+        x = x - (delta if label == "sparse" else 0.7 * (delta + 0.9 * m))
+    np.testing.assert_allclose(results[label].x, x, rtol=0, atol=1e-9)
+
+
+def test_a_model_that_travels_compressed(results, data):
+    owners, a, targets = data
+    x = np.ones(D)
+    for t in range(ROUNDS):
+        chosen, start, moves = np.flatnonzero(Chance(SEED, N).present(2, t)), 1 + top(x - 1, 3), []
+        for i in chosen:
+            y, own, b = start.copy(), a[owners == i], targets[owners == i]
+            for _ in range(STEPS):
+                y -= STEP * (own.T @ (own @ y - b) / len(b) + L2 * y)
+            moves.append(y - start)
+        x = x + np.average(moves, axis=0, weights=ROWS[chosen])
+    np.testing.assert_allclose(results["model"].x, x, rtol=0, atol=1e-10)
+    assert results["model"].record["last"]["downlink_bytes"] == ROUNDS * 2 * (2 + 1 + 3 * 8)
+
+
+def test_an_epoch_takes_every_row_once_in_a_new_order():
+    planned = plan(method="fedavg", workers=3, problem={**SKEWED, "partition": "dirichlet(alpha=2)", "batch": 50})
+    shard = planned.problem().prepare(3).shard(range(3))
+    oracle, numbers = planned.problem().oracle(shard, np.arange(3), planned.space), iter(range(2))
+    oracle.link = SimpleNamespace(fresh_sample=lambda: Draws(0, Purpose.SAMPLE, 0, next(numbers), np.arange(3)))
+    starts, counts, _ = oracle.own_rows()
+    batches = [np.split(batch.rows, np.cumsum(batch.counts)[:-1]) for batch in oracle.passes(2)]
+    for worker, (start, count) in enumerate(zip(starts, counts, strict=True)):
+        own = [batch[worker] for batch in batches if batch[worker].size]
+        assert [rows.size for rows in own] == 2 * [min(50, count - done) for done in range(0, count, 50)]
+        first, second = np.concatenate(own).reshape(2, -1).tolist()
+        assert sorted(first) == sorted(second) == list(range(start, start + count))
+        assert first != second
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"local_steps": 3, "local_epochs": 1}, "Give one of them"),
+        ({"error_decay": 0.9}, "needs error_feedback"),
+        ({"local_optimizer": "adam"}, "Did you mean 'adamw'"),
+        ({"local_epochs": 1, "problem": {"name": "l1_norm"}}, "needs a problem on rows"),
+    ],
+)
+def test_settings_that_do_not_fit_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        plan(**{"method": "fedavg", "problem": SKEWED, **options})
+
+
+def test_the_default_step_follows_the_local_optimizer():
+    steps = [plan(method="fedavg", problem=NETWORK, local_optimizer=name).settings["step"] for name in NAMES]
+    assert steps == pytest.approx([0.05, 0.005, 0.001])
 
 
 @pytest.mark.parametrize("steps", [1, 10, 50])

@@ -4,16 +4,15 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-import msgspec
 import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.components import Component, Positive
 from fedsim.problems.facts import Facts
+from fedsim.problems.local_optimizers import Decay
 
-Decay: TypeAlias = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 Schedule: TypeAlias = Literal["constant", "inverse_sqrt", "linear", "cosine"]
 
 NAMES = {

@@ -1,5 +1,6 @@
 """What a method's theory is, and what the theorems share."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fedsim.compressors.operators.floats import Float64
+from fedsim.core import state
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
 from fedsim.problems.base import Oracle, Problem
@@ -57,6 +59,10 @@ class Theory:
     def starts_everyone(self) -> bool:
         """Whether the start sends something, so that it involves even workers who are never drawn."""
         return False
+
+    def kept_vectors(self) -> int:
+        """How many arrays of the model's size the state has for each worker."""
+        return state.count_per_worker(inspect.get_annotations(self.m.worker_start).get("return"))
 
     def gradients_a_round(self) -> int:
         return 1

@@ -43,6 +43,7 @@ class LinearInstance(Instance):
                 "constraint": term(data.train.where(data.train.targets > 0), offset=-budget),
             }
         self.objective = self.terms["objective"]
+        self.rows = int(self.objective.counts.sum())
         self.held_out = {"test": term(data.test)} if data.test else {}
         self.space = Space(math.prod(shape), "float64", workers, (shape,) if len(shape) > 1 else ())
         self.constrained = budget is not None or self.ball is not None

@@ -13,11 +13,11 @@ from fedsim.core.errors import InputError
 from fedsim.core.jit import kernel
 from fedsim.core.randomness import Draws, Purpose
 from fedsim.links import ServerLink
-from fedsim.problems.base import Oracle
 from fedsim.problems.linear.balls import Ball
 from fedsim.problems.linear.kernels import dense_sweep, sparse_sweep
 from fedsim.problems.linear.losses import Loss
 from fedsim.problems.sampling import Sampled, choose_rows, select_rows
+from fedsim.problems.training import Minibatch, OracleOnRows
 
 _ALL = 1 << 62
 _NO_VALUES, _NO_GRADIENTS = np.empty(0), np.empty((0, 0))
@@ -138,7 +138,7 @@ _GRAD_F, _GRAD_G, _G, _NOISE = range(4)
 """The oracle's calls, each of which has random streams of its own."""
 
 
-class LinearOracle(Oracle):
+class LinearOracle(OracleOnRows):
     def __init__(self, workers: Array, options: Sampled, loss: Loss, ball: Ball | None, shard: dict[str, Any]) -> None:
         super().__init__(workers)
         self.options, self.loss, self.shard = options, loss, shard
@@ -178,6 +178,14 @@ class LinearOracle(Oracle):
 
     def own_grad_f(self, x: Array) -> Array:
         return self._counted("objective", self.options.batch, own=True).gradient(x)
+
+    def own_rows(self) -> tuple[Array, Array, int | None]:
+        return self.shard["objective"]["starts"], self.shard["objective"]["counts"], self.options.batch
+
+    def own_grad_on(self, x: Array, batch: Minibatch) -> Array:
+        term = LossTerm(self.loss, {**self.shard["objective"], "counts": batch.counts}, _ALL, own=True)
+        term._use(batch.rows)
+        return term.gradient(x)
 
     def f(self, x: Array) -> Array:
         return self._counted("objective", self.options.batch).value(x)

@@ -1,7 +1,7 @@
 """A neural network trained on rows of data, whichever library computes it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
@@ -14,9 +14,10 @@ from fedsim.core.randomness import Draws, Purpose
 from fedsim.core.space import Space
 from fedsim.data.options import DataOptions
 from fedsim.links import ServerLink
-from fedsim.problems.base import Instance, Oracle, Problem
+from fedsim.problems.base import Instance, Problem
 from fedsim.problems.neural.options import Margin
 from fedsim.problems.sampling import choose_rows, row_weights, select_rows, select_workers
+from fedsim.problems.training import Minibatch, OracleOnRows, Training
 
 Part: TypeAlias = Literal["objective", "constraint", "test"]
 MAX_DENSE_ENTRIES = 2**30
@@ -78,6 +79,7 @@ class SupervisedInstance(Instance):
         self, problem: Supervised, parts: dict[Part, Rows], x0: Array, space: Space, data_hash: str, model: Any = None
     ) -> None:
         self.parts, self.x0, self.space, self.data_hash, self.model = parts, x0, space, data_hash, model
+        self.rows = len(parts["objective"].owners)
         self.constrained = "constraint" in parts
         self.evaluation_work = space.workers * 2e5 + space.size * sum(len(rows.owners) for rows in parts.values()) / 10
         self.weights = row_weights(np.bincount(parts["objective"].owners, minlength=space.workers))
@@ -112,10 +114,8 @@ class Shard(NamedTuple):
     """n/N, which makes the mean of the workers' sums the pooled mean."""
 
 
-class SupervisedOracle(Oracle, ABC):
+class SupervisedOracle(OracleOnRows, ABC):
     """Workers are computed one by one, each on its own rows."""
-
-    classifies = True
 
     def __init__(self, workers: Array, problem: Supervised, shard: dict[str, Any]) -> None:
         super().__init__(workers)
@@ -152,13 +152,16 @@ class SupervisedOracle(Oracle, ABC):
         if x.ndim == 1:
             self.load(x)
         for worker, count in enumerate(shard.counts.tolist()):
-            if count:
+            if rows[worker].size:
                 if x.ndim == 2:
                     self.load(x[worker])
                 yield worker, rows[worker], shard.weight * count
 
+    def _model_keys(self) -> list[int]:
+        return (self.draws.child(_MODEL).keys() if self.draws else self._first_keys).tolist()  # type: ignore[no-any-return]
+
     def gradient(self, x: Array, part: Part, rows: list[Array], own_mean: bool = False) -> Array:
-        keys = (self.draws.child(_MODEL).keys() if self.draws else self._first_keys).tolist()
+        keys = self._model_keys()
         gradients = np.zeros((self.workers.size, x.shape[-1]), np.float32)
         for worker, own, weight in self._each(x, part, rows):
             gradient = self.mean_gradient(worker, part, own, keys[worker])
@@ -185,6 +188,27 @@ class SupervisedOracle(Oracle, ABC):
     def own_grad_f(self, x: Array) -> Array:
         return self.gradient(x, "objective", self._counted("objective", self.problem.batch, _GRAD_F), own_mean=True)
 
+    def own_rows(self) -> tuple[Array, Array, int]:
+        return self.parts["objective"].starts, self.parts["objective"].counts, self.problem.batch
+
+    def _take_up(self, batch: Minibatch) -> list[Array]:
+        self.draws = batch.draws
+        return np.split(batch.rows, np.cumsum(batch.counts)[:-1])
+
+    def own_grad_on(self, x: Array, batch: Minibatch) -> Array:
+        return self.gradient(x, "objective", self._take_up(batch), own_mean=True)
+
+    def local_batches(self, training: Training) -> Iterator[tuple[list[Array], list[int]]]:
+        """For each local step, every worker's rows and its key for dropout, as those two calls would draw them."""
+        if training.epochs:
+            for batch in self.passes(training.epochs):
+                yield self._take_up(batch), self._model_keys()
+            return
+        for number in range(training.steps or 0):
+            if number:
+                self.resample()
+            yield self._counted("objective", self.problem.batch, _GRAD_F), self._model_keys()
+
     def full_grad_f(self, x: Array) -> Array:
         return self.gradient(x, "objective", self._counted("objective", None, _GRAD_F))
 
@@ -209,6 +233,5 @@ class SupervisedOracle(Oracle, ABC):
             measures["constraint"] = scores["constraint"]["loss"] - (self.problem.budget or 0)
         if "test" in scores:
             measures["test_loss"] = scores["test"]["loss"]
-            if self.classifies:
-                measures["test_accuracy"] = scores["test"]["accuracy"]
+            measures["test_accuracy"] = scores["test"]["accuracy"]
         return measures

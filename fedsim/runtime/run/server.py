@@ -40,6 +40,7 @@ class ServerRun:
         self.plan = plan = assignment.plan
         self.method = plan.method()
         self.coordinator = plan.problem().coordinator(plan.space)
+        state.restore(self.coordinator.state, plan.coordinator_state)
         self.links = self._connect()
         self.rule = StopRule(plan)
         self.schedule = HistorySchedule(plan)

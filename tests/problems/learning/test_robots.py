@@ -131,6 +131,28 @@ class Broken(Walk):
     def step(self, action):
         return {"place": np.zeros(1)}, np.nan, False, False, {"cost": 0}
 
+class SixValues(Walk):
+    def step(self, action):
+        return {"place": np.zeros(1)}, 3, 2.0, False, False, {}
+
+class ArrayReward(Walk):
+    def step(self, action):
+        return {"place": np.zeros(1)}, np.array([3]), np.False_, False, {"cost": np.array([2.0])}
+
+class TwoRewards(Walk):
+    def step(self, action):
+        return {"place": np.zeros(1)}, action, False, False, {"cost": 0}
+
+class FourValues(Walk):
+    def step(self, action):
+        return {"place": np.zeros(1)}, 0, False, {"cost": 0}
+
+class Bytes(Walk):
+    action_space = gymnasium.spaces.Box(-100, 100, (2,), np.int8)
+
+class Vast(Walk):
+    action_space = gymnasium.spaces.Box(np.finfo(np.float32).min, np.finfo(np.float32).max, (2,))
+
 def nothing():
     pass
 """
@@ -154,8 +176,20 @@ def test_actions_are_mapped_to_the_environments_own(environments):
 
 
 @pytest.mark.parametrize(
+    ("name", "reward_and_cost"),
+    [("SixValues", [3, 2]), ("ArrayReward", [3, 2]), ("Bytes", [50, -100]), ("Vast", [2.0**127, -(2.0**128)])],
+)
+def test_environments_as_people_write_them(environments, name, reward_and_cost):
+    robots = GymFleet(environment=f"{environments}:{name}", budget=1).build(np.array([0]), 1)
+    robots.reset(ONE, np.array([1]))
+    np.testing.assert_allclose(robots.step(np.float32([[[0.5, -3]]]), ONE).signals, [[reward_and_cost]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
     ("environment", "message"),
     [
+        ("{}:TwoRewards", "must be one number each"),
+        ("{}:FourValues", "gave 4 values"),
         ("{}:Unseeded", "does not repeat an episode"),
         ("{}:Ageing", "does not repeat an episode"),
         ("{}:Broken", "NaN or infinite"),

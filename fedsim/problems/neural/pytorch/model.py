@@ -1,32 +1,17 @@
-"""The user's module and losses, and the module's parameters as one flat vector."""
+"""The user's module, and its parameters as one flat vector."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from fedsim.core.arrays import Array
-from fedsim.core.errors import InputError, located, unknown
-from fedsim.problems.neural.extras import users_function
+from fedsim.core.errors import InputError, located
 from fedsim.problems.neural.pytorch.problem import Torch
-
-Loss = Callable[[Any, Any], Any]
-LOSSES: dict[str, Loss] = {
-    "cross_entropy": functional.cross_entropy,
-    "mse": lambda outputs, targets: functional.mse_loss(outputs, targets.reshape(outputs.shape).float()),
-}
-
-
-def find_loss(name: str) -> Loss:
-    if ".py:" not in name and name not in LOSSES:
-        raise unknown("loss", name, [*LOSSES, "file.py:name"])
-    return LOSSES.get(name) or users_function(name)
 
 
 def find_device(name: str, number: int) -> Any:
-    """Cohorts take the visible GPUs in turn."""
+    """A host's ranks take its visible GPUs in turn."""
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError('device = "cuda", but PyTorch finds no GPU here')
     if name == "cpu" or not torch.cuda.is_available():
@@ -41,11 +26,32 @@ def flat(tensors: list[Any]) -> Array:
     return np.asarray(joined.cpu())
 
 
+def pieces(vector: Any, like: list[Any]) -> list[Any]:
+    """Views of a flat tensor in the shapes of `like`."""
+    parts = vector.split([tensor.numel() for tensor in like])
+    return [part.view(tensor.shape) for part, tensor in zip(parts, like, strict=True)]
+
+
 def _fill(tensors: list[Any], values: Array) -> None:
-    pieces = torch.tensor(values, device=tensors[0].device).split([tensor.numel() for tensor in tensors])
     with torch.no_grad():
-        for tensor, piece in zip(tensors, pieces, strict=True):
-            tensor.copy_(piece.view(tensor.shape))
+        for tensor, piece in zip(tensors, pieces(torch.from_numpy(values), tensors), strict=True):
+            tensor.copy_(piece)
+
+
+def _allow_lone_rows(layer: Any) -> None:
+    """One value a channel has no variance, so a batch-norm layer then uses its running statistics."""
+    paused: list[Any] = []
+
+    def pause(layer: Any, args: tuple[Any, ...]) -> None:
+        if layer.training and args and args[0].ndim > 1 and args[0].numel() == args[0].shape[1]:
+            paused.append(layer.eval())
+
+    def go_on(layer: Any, args: tuple[Any, ...], outputs: Any) -> None:
+        if paused:
+            paused.pop().train()
+
+    layer.register_forward_pre_hook(pause)
+    layer.register_forward_hook(go_on)
 
 
 class Model:
@@ -54,7 +60,7 @@ class Model:
     def __init__(self, problem: Torch, device: Any = "cpu") -> None:
         torch.manual_seed(problem.seed)
         with located("module"):
-            module = users_function(problem.module)()
+            module = problem.make_module()
             if not isinstance(module, torch.nn.Module):
                 raise InputError(f"{problem.module} gave a {type(module).__name__}, not an nn.Module")
             if any(map(torch.nn.parameter.is_lazy, module.parameters())):
@@ -67,6 +73,11 @@ class Model:
         running = [name for name in names if name.rpartition(".")[2] in ("running_mean", "running_var")]
         self.shared_buffers = running if problem.share_buffers_every else []
         self.local_buffers = [name for name in names if name not in self.shared_buffers]
+
+    def allow_lone_rows(self) -> None:
+        for layer in self.module.modules():
+            if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):
+                _allow_lone_rows(layer)
 
     def load(self, x: Array) -> None:
         _fill(self.parameters, x)

@@ -1,63 +1,56 @@
 """A PyTorch problem in a run. A cohort has one module, into which each worker's buffers are loaded in its turn."""
 
-from dataclasses import dataclass, replace
+import math
+from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from fedsim.compressors.codec import Codec
 from fedsim.core.arrays import Array
-from fedsim.core.launched import launcher_rank
+from fedsim.core.errors import InputError
+from fedsim.core.launched import rank_on_this_host
+from fedsim.core.randomness import Draws
+from fedsim.core.rows import Rows
 from fedsim.core.space import Space
-from fedsim.core.state import PerWorker, Shared
-from fedsim.links import Link, ServerLink, WorkerLinks
-from fedsim.problems.base import Coordinator
-from fedsim.problems.neural.pytorch.model import Model, find_device, find_loss, flat
-from fedsim.problems.neural.pytorch.problem import Torch
+from fedsim.core.state import PerWorker
+from fedsim.links import ServerLink
+from fedsim.problems.neural.extras import users_function
+from fedsim.problems.neural.pytorch.coordinator import WEIGHT, Averaged, Sharing
+from fedsim.problems.neural.pytorch.model import Model, find_device, flat
+from fedsim.problems.neural.pytorch.problem import Findings, Torch
+from fedsim.problems.neural.pytorch.rows import batch_of
+from fedsim.problems.neural.pytorch.scoring import Mean, Scorer
+from fedsim.problems.neural.pytorch.steps import TORCH_HAS, Walk
 from fedsim.problems.neural.supervised import Part, SupervisedOracle
-
-BUFFERS = "buffers"
-"""The file of shared statistics that is stored beside the model."""
-_MEASURED_ROWS = 512
-
-
-class Sharing:
-    """When, and how, batch-norm statistics cross the wire.
-
-    They are averaged as a round begins. Sampled workers may not return, so they fetch them as each
-    round begins and report as it ends.
-    """
-
-    def __init__(self, problem: Torch, size: int, space: Space) -> None:
-        self._every = problem.share_buffers_every if size else 0
-        self.codec = Codec("float32", replace(space, size=max(size, 1), shapes=()), name="statistics")
-
-    def due(self, link: Link) -> bool:
-        if link.share < 1:
-            return bool(self._every)
-        return bool(self._every and link.round > 0 and link.round % self._every == 0)
+from fedsim.problems.training import Trainer, Training
 
 
 class Resident:
     """What a process builds once, whichever of its workers it computes."""
 
-    def __init__(self, problem: Torch, space: Space) -> None:
-        torch.set_num_threads(1)
-        self.device = find_device(problem.device, launcher_rank())
+    def __init__(self, problem: Torch, findings: Findings, space: Space) -> None:
+        torch.set_num_threads(problem.threads)
+        self.findings = findings
+        self.device = find_device(problem.device, rank_on_this_host())
         self.model = model = Model(problem, self.device)
-        self.losses = {"objective": find_loss(problem.loss), "test": find_loss(problem.loss)}
-        if problem.constraint:
-            self.losses["constraint"] = find_loss(problem.constraint)
+        model.allow_lone_rows()
+        self.scorer = Scorer(problem, model.module)
+        self.collate = users_function(problem.collate) if problem.collate else None
         self.first_statistics = model.statistics()
-        self.first_buffers = {name: flat([model.module.get_buffer(name)]) for name in model.local_buffers}
-        self.sharing = Sharing(problem, self.first_statistics.size, space)
+        buffers = {name: model.module.get_buffer(name) for name in model.local_buffers}
+        self.first_buffers = {name: flat([own]) for name, own in buffers.items() if name not in findings.constants}
+        self.constants = {name: buffers[name].clone() for name in findings.constants}
+        self.sharing = Sharing(problem.share_buffers_every, self.first_statistics.size, space)
 
-
-@dataclass
-class Averaged:
-    statistics: Shared
-    """The workers' batch-norm statistics when last averaged. Evaluation, and g, use these."""
+    def check_constants(self) -> None:
+        for name, first in self.constants.items():
+            if not torch.equal(first, self.model.module.get_buffer(name)):
+                raise InputError(
+                    f"the buffer {name} has changed, but the first step left it alone, so the workers share one copy. "
+                    "Write to it in every training step, if only by adding 0."
+                )
 
 
 @dataclass
@@ -66,37 +59,13 @@ class Buffers(Averaged):
     local: dict[str, PerWorker]
 
 
-class BufferCoordinator(Coordinator):
-    state: Averaged
-
-    def __init__(self, problem: Torch, space: Space) -> None:
-        self.state = Averaged(Model(problem).statistics())
-        self.sharing = Sharing(problem, self.state.statistics.size, space)
-
-    def begin_round(self, workers: WorkerLinks) -> None:
-        if self.sharing.due(workers):
-            mean = workers.mean(self.sharing.codec) if workers.share == 1 else self.state.statistics
-            self.state.statistics = workers.send(mean, self.sharing.codec).copy()
-
-    def end_round(self, workers: WorkerLinks) -> None:
-        if self.sharing.due(workers):
-            self.state.statistics = workers.mean(self.sharing.codec, weights=workers.weights)
-
-    def briefing(self) -> dict[str, Any]:
-        return {"statistics": self.state.statistics}
-
-    def artifacts(self) -> dict[str, Array]:
-        return {BUFFERS: self.state.statistics} if self.state.statistics.size else {}
-
-
-class TorchOracle(SupervisedOracle):
+class TorchOracle(SupervisedOracle, Trainer):
     state: Buffers
+    problem: Torch
 
     def __init__(self, workers: Array, problem: Torch, shard: dict[str, Any], resident: Resident) -> None:
         super().__init__(workers, problem, shard)
-        self.device, self.model, self.losses = resident.device, resident.model, resident.losses
-        self.sharing = resident.sharing
-        self.classifies = problem.loss == "cross_entropy" and self.parts["objective"].targets.dtype.kind == "i"
+        self.resident, self.model, self.sharing = resident, resident.model, resident.sharing
 
         def copies(values: Array) -> Array:
             return np.repeat(values[None], workers.size, axis=0)
@@ -119,41 +88,87 @@ class TorchOracle(SupervisedOracle):
     def load(self, x: Array) -> None:
         self.model.load(x)
 
-    def _become(self, worker: int, training: bool, key: int) -> None:
+    def _become(self, worker: int, training: bool) -> None:
         module = self.model.module
         if module.training != training:
             module.train(training)
-        torch.default_generator.manual_seed(key)
-        if self.device.type == "cuda":
-            torch.cuda.default_generators[self.device.index].manual_seed(key)
         if self.model.shared_buffers:
             self.model.load_statistics(self.state.own_statistics[worker] if training else self.state.statistics)
         for name, values in self.state.local.items():
             buffer = module.get_buffer(name)
             buffer.copy_(torch.tensor(values[worker]).view(buffer.shape))
 
-    def _batch(self, part: Part, rows: Array) -> list[Any]:
-        # Copied into PyTorch's own memory, since its kernels round differently at different alignments.
-        return [torch.tensor(values[rows], device=self.device) for values in self.parts[part][:2]]
-
-    def mean_gradient(self, worker: int, part: Part, rows: Array, key: int) -> Array:
-        self._become(worker, True, key)
-        inputs, targets = self._batch(part, rows)
-        loss = self.losses[part](self.model.module(inputs), targets).mean()
-        gradients = torch.autograd.grad(loss, self.model.parameters, materialize_grads=True)
+    def _keep_buffers(self, worker: int) -> None:
         self.state.own_statistics[worker] = self.model.statistics()
         for name, values in self.state.local.items():
             values[worker] = flat([self.model.module.get_buffer(name)])
+
+    def _batch(self, part: Part, rows: Array, key: int | None) -> Any:
+        """`key` seeds what `collate` and the module draw."""
+        device, shard = self.resident.device, self.parts[part]
+        if key is not None:
+            torch.default_generator.manual_seed(key)
+            if device.type == "cuda":
+                torch.cuda.default_generators[device.index].manual_seed(key)
+        return batch_of(shard.inputs, shard.targets, rows, self.resident.collate, device)
+
+    def mean_gradient(self, worker: int, part: Part, rows: Array, key: int) -> Array:
+        self._become(worker, True)
+        loss = self.resident.scorer.loss(part, self._batch(part, rows, key))
+        gradients = torch.autograd.grad(loss, self.model.parameters, materialize_grads=True)
+        self._keep_buffers(worker)
         return flat([gradient.to_dense() for gradient in gradients])
 
+    def trains_with(self, training: Training) -> bool:
+        return type(training.optimizer) in TORCH_HAS
+
+    def train(self, x: Array, training: Training, memory: Rows | None, drift: Array | None, total: Array) -> None:
+        steps = list(self.local_batches(training))
+        for worker, result in enumerate(total):
+            start = x if x.ndim == 1 else x[worker]
+            stored, place = (memory, worker) if memory else (training.optimizer.blank_memory(1, start.size, x.dtype), 0)
+            own = {name: rows[place] for name, rows in stored.items()}
+            own_drift = drift if drift is None or drift.ndim == 1 else drift[worker]
+            self.load(start)
+            self._become(worker, True)
+            walk = Walk(self.model.parameters, start, training, self.problem.l2, own, own_drift)
+            for rows, keys in steps:
+                if rows[worker].size:
+                    batch = self._batch("objective", rows[worker], keys[worker])
+                    walk.step(self.resident.scorer.loss("objective", batch))
+            walk.finish(result)
+            self._keep_buffers(worker)
+
+    def _means(self, worker: int, part: Part, rows: Array, all_metrics: bool) -> dict[str, Mean]:
+        self._become(worker, False)
+        sums: dict[str, Array] = defaultdict(lambda: np.zeros(2))
+        at_once = self.resident.findings.measured_rows
+        for start in range(0, rows.size, at_once):
+            some = rows[start : start + at_once]
+            batch = self._batch(part, some, None if start else 0)
+            for name, (value, weight) in self.resident.scorer.scores(part, batch, some.size, all_metrics).items():
+                sums[name] += (value * weight, weight) if weight else 0
+        return {name: Mean(total / (weight or 1), weight) for name, (total, weight) in sums.items()}
+
     def mean_scores(self, worker: int, part: Part, rows: Array) -> dict[str, float]:
-        self._become(worker, False, 0)
-        loss = accuracy = 0.0
-        with torch.no_grad():
-            for start in range(0, rows.size, _MEASURED_ROWS):
-                inputs, targets = self._batch(part, rows[start : start + _MEASURED_ROWS])
-                outputs, share = self.model.module(inputs), len(inputs) / rows.size
-                loss += share * float(self.losses[part](outputs, targets).mean())
-                if part == "test" and self.classifies:
-                    accuracy += share * float((outputs.argmax(1) == targets).float().mean())
-        return {"loss": loss, "accuracy": accuracy}
+        return {"loss": self._means(worker, part, rows, False)["loss"].value}
+
+    def measure(self, x: Array, draws: Draws) -> dict[str, Array]:
+        """Each worker's means, and what they weigh: its rows or, as for a language model, its tokens."""
+        self.resident.check_constants()
+        measures: dict[str, Array] = {}
+        for part, columns in self.resident.findings.columns.items():
+            measures |= {name + end: np.zeros(self.workers.size) for name in columns.values() for end in ("", WEIGHT)}
+            most = self.problem.evaluate_rows if part == "objective" else None
+            for worker, rows, _ in self._each(x, part, self._rows(part)):
+                some = rows[:: math.ceil(rows.size / most)] if most else rows
+                for name, mean in self._means(worker, part, some, len(columns) > 1).items():
+                    if name not in columns:
+                        raise InputError(f"metrics must give the same names for every batch, and '{name}' is new")
+                    measures[columns[name]][worker] = mean.value
+                    measures[columns[name] + WEIGHT][worker] = mean.weight * rows.size / some.size
+        measures["objective"] += self._penalty(x)
+        if "constraint" in self.parts:
+            losses = self._scores(x, "constraint", self._rows("constraint"))["loss"]
+            measures["constraint"] = losses - (self.problem.budget or 0)
+        return measures

@@ -12,6 +12,7 @@ from fedsim.core.state import PerWorker
 from fedsim.problems.rl.robots import Robots, Step
 
 _TRIAL_STEPS = 20
+_STEP = "It must give observation, reward, terminated, truncated and info, perhaps with the cost after the reward."
 _NOT_REPEATABLE = (
     "the environment does not repeat an episode given the same seed and actions, so its runs could be neither "
     "reproduced nor resumed. Call super().reset(seed=seed), draw from self.np_random, and reset all state."
@@ -29,8 +30,10 @@ def _action(space: Any, values: Array) -> Any:
     if isinstance(space, spaces.Discrete):
         return int(space.start + values.argmax())
     values, bounded = values.reshape(space.shape), space.bounded_below & space.bounded_above
-    low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
-    action = np.clip(low + (values + 1) / 2 * (high - low), space.low, space.high)
+    # Halved, since high − low can overflow.
+    low, high = np.where(bounded, space.low / 2, -0.5), np.where(bounded, space.high / 2, 0.5)
+    with np.errstate(over="ignore"):
+        action = np.clip(2 * (low + (values + 1) / 2 * (high - low)), space.low, space.high)
     return (action if space.dtype.kind == "f" else action.round()).astype(space.dtype)
 
 
@@ -67,13 +70,25 @@ class GymRobots(Robots):
     def _start(self, worker: int, copy: int) -> None:
         self._see(worker, copy, self.environments[worker][copy].reset(seed=int(self.state.seeds[worker, copy]))[0])
 
-    def _advance(self, worker: int, copy: int, values: Array) -> tuple[float, float, bool, bool]:
+    def _advance(self, worker: int, copy: int, values: Array) -> list[float]:
         action = _action(self._action_spaces[worker], values)
-        observation, reward, terminated, truncated, info = self.environments[worker][copy].step(action)
+        outcome = self.environments[worker][copy].step(action)
+        if len(outcome) not in (5, 6):
+            raise InputError(f"the environment's step gave {len(outcome)} values. {_STEP}")
+        observation, reward, *cost, terminated, truncated, info = outcome
+        info = {"cost": cost[0]} if cost else info
         self._see(worker, copy, observation)
         if self.needs_cost and "cost" not in info:
             raise InputError('the problem has a budget, so every step of the environment must report info["cost"]')
-        return reward, info.get("cost", 0.0), terminated, truncated
+        signals = (reward, info.get("cost", 0.0), terminated, truncated)
+        try:
+            return [
+                signal if isinstance(signal, int | float) else np.asarray(signal, float).item() for signal in signals
+            ]
+        except (TypeError, ValueError):
+            raise InputError(
+                f"the environment's reward, cost and two flags must be one number each: {signals}"
+            ) from None
 
     def _catch_up(self) -> None:
         """Replay the episodes if a checkpoint has replaced the state."""
