@@ -21,7 +21,7 @@ SlurmdPidFile={folder}/slurmd.pid
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
-MinJobAge=0
+MinJobAge=86400
 SchedulerParameters=sched_interval=2
 SlurmdParameters=config_overrides
 NodeName=node CPUs=32
