@@ -22,7 +22,7 @@ def test_the_quickstart_ends_with_a_report(tmp_path):
     done = command("run", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     results = fedsim.load(tmp_path / "results" / "quickstart")
-    assert set(results.summary["method"]) >= {"gd", "diana", "rand_diana", "safe_ef"}
+    assert set(results.summary["method"]) >= {"gd", "diana", "rand_diana", "quasi_newton", "safe_ef"}
     assert set(results.summary["status"]) == {"reached"}
     assert "rand_diana" in done.stdout
     assert "rand_diana" in (results.folder / "report.html").read_text()

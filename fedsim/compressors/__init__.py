@@ -16,6 +16,7 @@ NAMES = {
     "terngrad": "fedsim.compressors.operators.quantisers:TernGrad",
     "dithered": "fedsim.compressors.operators.dithered:Dithered",
     "trellis": "fedsim.compressors.operators.trellis:Trellis",
+    "predictive": "fedsim.compressors.operators.predictive:Predictive",
     "eden": "fedsim.compressors.operators.eden:Eden",
     "blocks": "fedsim.compressors.operators.blocks:Blocks",
     "bernoulli": "fedsim.compressors.operators.bernoulli:Bernoulli",

@@ -39,6 +39,8 @@ class Compressor(Component, ABC):
     """The type of the entries, where a payload is nothing but an array of them."""
     broadcasts: ClassVar[bool] = True
     """Whether one message can serve all workers."""
+    one_state: ClassVar[bool] = False
+    """Whether its state carries over when `Codec.using` changes its options."""
 
     def parts(self) -> Iterator["Compressor"]:
         """This compressor, and those that it is made of."""

@@ -43,6 +43,10 @@ class Updates:
     vector: str
 
 
+def _state_name(compressor: Compressor, variant: str) -> str:
+    return f" {type(compressor).__name__} " if compressor.one_state else variant
+
+
 class Codec:
     """What a method holds and hands to a link: a compressor for all workers, or one for each."""
 
@@ -54,7 +58,7 @@ class Codec:
             raise InputError(f"per_worker needs {space.workers} compressors, one a worker")
         compressors = [Compressor.create(item) for item in (each and each.items) or [description]]
         distinct = {
-            compressor: Form(compressor, space, role, f"{name}{variant}{number}")
+            compressor: Form(compressor, space, role, f"{name}{_state_name(compressor, variant)}{number}")
             for number, compressor in enumerate(dict.fromkeys(compressors))
         }
         self.name = name

@@ -148,18 +148,28 @@ def shortest(totals: Array) -> tuple[Any, Any]:
 @kernel
 def best_model(indices: Array, contexts: Array, shifts: Array | None, lengths: Array) -> tuple[Any, Any]:
     """The model that codes one message's indices in the fewest bits, and how many those are."""
-    totals, counts = np.zeros(MODELS, np.int64), np.zeros((_CONTEXTS, SYMBOLS), np.int32)
+    least, most = (0, 0) if shifts is None else (np.int64(shifts.min()), np.int64(shifts.max()))
+    # By shift, so that each entry adds a whole row of lengths, or only a count.
+    totals, counts = np.zeros((most - least + 1, MODELS), np.int64), np.zeros((_CONTEXTS, SYMBOLS), np.int32)
     for column in range(indices.size):
         own, named = contexts[column], np.uint64(symbol_of(np.int64(indices[column]))[0])
         if shifts is None:
             counts[own, named] += 1
         else:
+            total, row = totals[shifts[column] - least], lengths[own, named]
             for model in range(MODELS):
-                totals[model] += lengths[own, named, shifted(model, shifts[column])]
+                total[model] += row[model]
+    if shifts is not None:
+        together = np.zeros(MODELS, np.int64)
+        for shift in range(least, most + 1):
+            for model in range(MODELS):
+                together[model] += totals[shift - least, shifted(model, shift)]
+        return shortest(together)
+    total = totals[0]
     for context in range(_CONTEXTS):
         for symbol in range(SYMBOLS):
             count = counts[context, symbol]
             if count:
                 for model in range(MODELS):
-                    totals[model] += count * lengths[context, symbol, model]
-    return shortest(totals)
+                    total[model] += count * lengths[context, symbol, model]
+    return shortest(total)

@@ -12,8 +12,9 @@ import numpy as np
 from fedsim.core.arrays import Array
 from fedsim.core.errors import PayloadError
 from fedsim.core.jit import borrowing, kernel
-from fedsim.wire.bits import bit_length, high_product, peek_bits, put_bits, trailing_zeros
+from fedsim.wire.bits import bit_length, high_product, peek_bits, put_bits
 from fedsim.wire.frames import Reader, Writer
+from fedsim.wire.integers import put_number, take_number
 from fedsim.wire.ranges import (
     DRAFT_BYTES,
     FULL,
@@ -48,20 +49,6 @@ def _root(count: Any) -> Any:
 
 
 @borrowing
-def _put_number(data: Array, position: int, number: int) -> int:
-    """Exp-Golomb: with number + 1 = 2^z + r, z zeros, a one, then r in z bits."""
-    zeros = bit_length(number + 1) - 1
-    return put_bits(data, position, ((number + 1 - (1 << zeros)) << 1 | 1) << zeros, 2 * zeros + 1)
-
-
-@borrowing
-def _take_number(data: Array, position: int) -> tuple[int, int]:
-    field = peek_bits(data, position, 48)
-    zeros = min(trailing_zeros(field), 23)
-    return (1 << zeros) - 1 + ((field >> (zeros + 1)) & ((1 << zeros) - 1)), position + 2 * zeros + 1
-
-
-@borrowing
 def _pooling_pays(counts: Array) -> bool:
     """Whether to count a level and its negative together. It loses about 0.72·χ² bits, and saves 4 a line."""
     balance = -6.0
@@ -82,16 +69,16 @@ def _put_histogram(data: Array, position: int, limit: int, counts: Array, size: 
         for symbol in range(first, counts.size, 2):
             counts[symbol] += counts[symbol + 1] if pooled else 0
             lines += counts[symbol] > 0
-        position = _put_number(data, position, lines)
+        position = put_number(data, position, lines)
         for symbol in range(first, counts.size, 2):
             root = _root(counts[symbol])
             counts[symbol] = counts[symbol + pooled] = root * root
             if root == 0:
                 skipped += 1
             elif position < limit:
-                position = _put_number(data, position, skipped)
+                position = put_number(data, position, skipped)
                 if previous:
-                    position = _put_number(data, position, 2 * abs(root - previous) - (root < previous))
+                    position = put_number(data, position, 2 * abs(root - previous) - (root < previous))
                 else:
                     position = put_bits(data, position, root, width)
                 skipped, previous = 0, root
@@ -108,12 +95,12 @@ def _take_histogram(data: Array, position: int, weights: Array, size: int) -> tu
     weights[0] = total = (1 + pooled) * zeros * zeros
     position, used = position + 2 + width, 1
     for first in range(1, 3 - pooled):
-        lines, position = _take_number(data, position)
+        lines, position = take_number(data, position)
         symbol, root = first - 2, 0
         for line in range(lines):
-            skipped, position = _take_number(data, position)
+            skipped, position = take_number(data, position)
             if line:
-                change, position = _take_number(data, position)
+                change, position = take_number(data, position)
                 root += -((change + 1) >> 1) if change & 1 else change >> 1
             else:
                 root, position = peek_bits(data, position, width), position + width

@@ -69,6 +69,7 @@ EVERY = [
     "induced(biased=low_rank(rank=1), unbiased=perm_k)",
     "top_k(ratio=0.5, values=induced(biased=sign, unbiased=terngrad))",
 ]
+REMEMBERING = ["predictive", "predictive(coarsest=1.5)", "predictive(coarsest=0.01)"]
 SCALED_INSIDE = [
     "induced(biased=rand_k(ratio=0.3), unbiased=rand_k(ratio=0.3))",
     "induced(biased=top_k(ratio=0.3, values=terngrad), unbiased=natural)",

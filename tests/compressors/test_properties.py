@@ -5,9 +5,9 @@ import pytest
 
 from fedsim.compressors.base import Compressor
 from fedsim.compressors.codec import Role
-from tests.compressors.support import EVERY, SCALED_INSIDE, awkward_vectors, fitted, round_trip
+from tests.compressors.support import EVERY, REMEMBERING, SCALED_INSIDE, awkward_vectors, fitted, round_trip
 
-ALL = [*EVERY, *SCALED_INSIDE]
+ALL = [*EVERY, *REMEMBERING, *SCALED_INSIDE]
 UNBIASED = [description for description in ALL if not np.isnan(fitted(description, 24, 4).omega)]
 SIGMAS = 5
 ROUNDING = 1e-6

@@ -12,8 +12,8 @@ from fedsim.methods.parts.optimizers import NAMES as OPTIMIZERS
 from tests.methods.reference import Logistic
 from tests.support import BREAST_CANCER, run
 
-UNCOMPRESSED = ("gd", "scaffold", "proxskip", "marina_p")
-CONTRACTIVE = ("safe_ef", "ef14", "cgd", "ef21", "ef21_sgdm", "econtrol", "clag")
+UNCOMPRESSED = ("gd", "scaffold", "proxskip", "marina_p", "fednl")
+CONTRACTIVE = ("safe_ef", "ef14", "cgd", "ef21", "ef21_sgdm", "econtrol", "clag", "quasi_newton")
 NEIGHBOURHOODS = {
     "safe_ef": 1e-4,
     "ef14": 0.01,
@@ -37,10 +37,11 @@ def by_default(method, variant, **options):
     return {"label": f"{method} {variant}", "method": method, "uplink": uplink(method), **ending, **options}
 
 
-BOTH_WAYS = sorted(NAMES.keys() - {"proxskip", "locodl", "marina_p"})
+BOTH_WAYS = sorted(NAMES.keys() - {"proxskip", "locodl", "marina_p", "fednl"})
 PARTIAL = ("diana", "ef21", "scaffold", "rand_diana", "ef21_sgdm", "econtrol", "clag", "vr_diana", "vr_gdci")
-PRECISE = ("diana", "rand_diana", "ef21", "marina", "adiana", "proxskip", "locodl")
-FLOAT32 = [(method, "float32", {}) for method in NAMES]
+PRECISE = ("diana", "rand_diana", "ef21", "marina", "adiana", "proxskip", "locodl", "two_direction", "quasi_newton")
+WITH_BATCHES = sorted(NAMES.keys() - {"fednl", "quasi_newton"})
+FLOAT32 = [(method, "float32", {}) for method in NAMES if method != "fednl"]  # that problem has no Hessians
 FLOAT32 += [(method, "float32 partial", {"participation": 0.5}) for method in PARTIAL]
 FLOAT32 += [("gd", f"float32 {name}", {"optimizer": name}) for name in OPTIMIZERS]
 
@@ -90,7 +91,7 @@ def results(tmp_path_factory, cases):
     runs += [by_default("marina_p", "both ways", downlink="perm_k"), by_default("vr_diana", "batches", batch=2)]
     runs += [by_default(method, "few", participation=0.4, rounds=1000) for method in NEIGHBOURHOODS]
     runs += [by_default(method, "precise", stop={"distance": 1e-24}, rounds=3000) for method in PRECISE]
-    runs += [by_default(method, "sampled", batch=2, rounds=200) for method in NAMES]
+    runs += [by_default(method, "sampled", batch=2, rounds=200) for method in WITH_BATCHES]
     runs += [by_default(method, "hinge", rounds=300, stop={}, **{"problem.name": "hinge"}) for method in NONSMOOTH]
     narrow = {"problem": {"name": f"{Path(__file__).with_name('plugins.py')}:Float32Bowl"}, "rounds": 20, "stop": {}}
     runs += [by_default(method, variant, **narrow, **options) for method, variant, options in FLOAT32]
@@ -122,7 +123,7 @@ def test_float32_on_the_wire_gives_float64_accuracy(results, method):
     assert results[f"{method} precise"].history.distance.iloc[-1] <= 1e-24
 
 
-@pytest.mark.parametrize("method", NAMES)
+@pytest.mark.parametrize("method", WITH_BATCHES)
 def test_minibatches_do_not_upset_the_default_step(results, method):
     assert results[f"{method} sampled"].history.distance.iloc[-1] < 0.5
 

@@ -11,6 +11,7 @@ from tests.methods.reference import Logistic, plan
 N, OMEGA, DELTA = 5, 3, 0.25
 RAND, TOP = "rand_k(k=3)", "top_k(k=3)"
 NEED_EVERYONE = ["adiana", "dasha", "locodl", "marina", "marina_p", "proxskip"]
+NEED_EVERYONE += ["fednl", "quasi_newton", "two_direction"]
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +48,8 @@ def formulas(f):
     yield {"method": "ef21", "uplink": RAND}, {"step": step}
     convex = 1 / (L - mu + math.sqrt(np.mean((f.L_i - mu) ** 2) * beta / theta))
     yield {"method": "ef21", "uplink": TOP, "problem.l2": 0}, {"step": convex}
+    both = {"beta": p, "p": 1 / math.sqrt(DELTA * OMEGA * (OMEGA + 1) ** 2), "tau": (OMEGA * 16) ** (-1 / 3), "mu": mu}
+    yield {"method": "two_direction", "uplink": RAND, "downlink": TOP, "step": 0.1}, both
     yield {"method": "ef14", "uplink": TOP}, {"step": DELTA / (14 * L_max)}
     yield {"method": "ef21_sgdm", "uplink": TOP, "eta": 0.01}, {"step": min(DELTA / (20 * L_tilde), 0.01 / (7 * L))}
     yield {"method": "econtrol", "uplink": TOP}, {"eta": DELTA / 400, "step": DELTA / (3200 * math.sqrt(2) * L_tilde)}
@@ -158,6 +161,11 @@ REFUSALS = [
     ({"method": "gd", "optimizer": "2 * auto"}, "only a number can be multiplied"),
     ({"method": "gd", "horizon": "2 * auto"}, "only a number can be multiplied"),
     ({"method": "gd", "step": "theory / 2"}, r'a multiple, as "0.5 \* theory"'),
+    ({"method": "quasi_newton", "batch": 2}, "exact gradients, so it takes no `batch`"),
+    ({"method": "fednl", "batch": 2}, "exact Hessians"),
+    ({"method": "fednl", **HINGE}, "needs a smooth loss"),
+    ({"method": "fednl", "problem.data": "gaussian(rows=10, features=8000)"}, "past the limit.*quasi_newton"),
+    ({"method": "two_direction", "step": "theory"}, "no 'theory' value for step"),
     ({"method": "adiana", "theta1": 0.7}, "at most 1"),
     *(({"method": name, "downlink": TOP}, "control variates.*Use float32") for name in ("proxskip", "locodl")),
     *(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fedsim.methods import NAMES
+from tests.methods import second_order
 from tests.methods import transcriptions as paper
 from tests.methods.reference import Chance, Logistic
 from tests.support import run
@@ -24,6 +25,13 @@ def case(method, transcription, shared=None, study=None, **own):
     return {"method": method, **shared, **(study or {})}, transcription, {**shared, **own}
 
 
+def stepless(method, transcription, shared, **study):
+    return {"method": method, **shared, **study}, transcription, shared
+
+
+HESSIAN, HALF = (f"top_k(k={k}, values=float64)" for k in (second_order.ENTRIES, 2 * paper.K))
+PLAIN_NEWTON = {"rounds": 4, "mu": 0.2, "line_search": False, "initial_hessian": "exact"}
+SEARCHING_NEWTON = {"rounds": 6, "mu": 0.01, "line_search": True, "initial_hessian": "zero", "x0": 1.0}
 CASES = {
     "gd": case("gd", paper.gd),
     "momentum": case("gd", paper.gd, study={"optimizer": "momentum(beta=0.7)"}, momentum=0.7),
@@ -64,6 +72,14 @@ CASES = {
     "marina, same sample": case("marina", paper.marina, {"p": 0.3}, {"uplink": RAND, "same_sample": True}),
     "dasha": case("dasha", paper.dasha, {"a": 0.2}, {"uplink": RAND}),
     "adiana": case("adiana", paper.adiana, {"alpha": 0.3, "p": 0.4, "theta1": 0.2}, {"uplink": RAND}),
+    "two_direction": case(
+        "two_direction", paper.two_direction, {"p": 0.4, "tau": 0.5}, {"uplink": RAND, "downlink": TOP}
+    ),
+    "fednl": stepless("fednl", second_order.fednl, PLAIN_NEWTON, hessian=HESSIAN),
+    "fednl, line search": stepless("fednl", second_order.fednl, SEARCHING_NEWTON, hessian=HESSIAN),
+    "quasi_newton": stepless(
+        "quasi_newton", second_order.quasi_newton, {"rounds": 15, "first_step": 60.0}, uplink=HALF, downlink=HALF
+    ),
     "fedprox": case("fedavg", paper.fedavg, {"local_steps": 3, "prox": 0.5, "server_step": 1.5}),
     "fedpaq": case("fedavg", paper.fedavg, {"local_steps": 3}, {"uplink": RAND}, compressed=True),
     "fedavg partial": case("fedavg", paper.fedavg, {"local_steps": 3}, {"participation": 0.4}, participants=2),

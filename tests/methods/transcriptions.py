@@ -233,3 +233,25 @@ def locodl(f, chance, step, p, rho, chi):
             x, y = (1 - rho) * x + rho * (y + d_bar), y + rho * d_bar
             u, v = u + k * (d_bar - d), v + k * d_bar
     return y
+
+
+def two_direction(f, chance, step, p, tau):
+    L, mu, alpha, beta, Gamma = 1 / step, f.l2, K / f.d, K / f.d, 1.0
+    x = u = w = z = np.zeros(f.d)
+    h = f.gradients(z)
+    k = v = h.mean(axis=0)
+    for t in range(T):
+        a = L + Gamma * mu
+        theta = min(np.roots([p * L * Gamma, p * a, -a]).max(), min(1, alpha / p, tau / p, beta / p) / 4)
+        gamma = p * theta * Gamma / (1 - p * theta)
+        Gamma += gamma
+        y = theta * w + (1 - theta) * z
+        g = (h + chance.rand(f.gradients(y) - h, K, t)).mean(axis=0)
+        u = (a * u + mu * gamma * y - gamma * g) / (L + Gamma * mu)
+        q = (a * w + mu * gamma * y - gamma * k) / (L + Gamma * mu)
+        w, x = q + top(u - q, K), theta * u + (1 - theta) * z
+        if heads := chance.coin(p, t):
+            k, z = v, x
+        m = chance.rand(f.gradients(z) - h, K, t, exchange=5 if heads else 3)
+        v, h = (1 - tau) * v + tau * (h + m).mean(axis=0), h + beta * m
+    return z

@@ -224,6 +224,22 @@ def parse(node):
     return {"name": node.func.id, **{keyword.arg: parse(keyword.value) for keyword in node.keywords}}
 
 
+class Past:
+    def __init__(self, d):
+        self.u, self.v, self.sizes, self.count = [0.0] * d, [0.0] * d, [1.0] * d, 0
+
+    def learn(self, y, points):
+        length = math.hypot(*y)
+        u = [entry / length if length else 0.0 for entry in y]
+        overlap = sum(new * old for new, old in zip(u, self.u, strict=True))
+        v = [old - overlap * new for new, old in zip(u, self.u, strict=True)]
+        length = math.hypot(*v)
+        self.u, self.v, self.count = u, [entry / length if length > 1e-6 else 0.0 for entry in v], self.count + 1
+        seen, weight = [abs(point) + 0.15 for point in points], max(0.1, 1 / (self.count + 2))
+        mean = sum(seen) / len(seen)
+        self.sizes = [size + weight * (new / mean - size) for size, new in zip(self.sizes, seen, strict=True)]
+
+
 class Decoder:
     def __init__(self, payload, seed, workers, worker, shapes=()):
         self.source, self.seed, self.n, self.worker, self.shapes = Bits(payload), seed, workers, worker, shapes
@@ -258,6 +274,8 @@ class Decoder:
             case "dithered" | "trellis":
                 cell = source.scale(min(max(d.bit_length() // 2, 3), 8))
                 return self.on_grid(d, part, name, cell) if cell > 0 else [cell] * d
+            case "predictive":
+                return self.predictive(d, Past(d))
             case "eden":
                 scale, points = source.scale(23), centroids(options["bits"])
                 y = [points[source.bits(options["bits"])] for _ in range(d)]
@@ -312,6 +330,15 @@ class Decoder:
         draws = [unit(self.key(part, self.worker), j) for j in range(d)]
         found = self.source.cells([u % 0.5 for u in draws], shifts)
         return [(-1 if u >= 0.5 else 1) * (k - u % 0.5) * cell for (k, _), u in zip(found, draws, strict=True)]
+
+    def predictive(self, d, past):
+        cell, numbers = self.source.scale(2), (self.source.number(), self.source.number())
+        a, b = ((n + 1) // 2 if n % 2 else -n // 2 for n in numbers)
+        shifts = [math.floor(4 * math.log2(size) + 0.5) for size in past.sizes]
+        points = self.on_grid(d, 0, "trellis", 1, shifts) if cell > 0 else [0] * d
+        y = [a * u + b * v + point for u, v, point in zip(past.u, past.v, points, strict=True)]
+        past.learn(y, points)
+        return [entry * cell for entry in y]
 
     def product(self, d, rank):
         rows = math.isqrt(d)
