@@ -83,6 +83,7 @@ CASES = {
     "fedprox": case("fedavg", paper.fedavg, {"local_steps": 3, "prox": 0.5, "server_step": 1.5}),
     "fedpaq": case("fedavg", paper.fedavg, {"local_steps": 3}, {"uplink": RAND}, compressed=True),
     "fedavg partial": case("fedavg", paper.fedavg, {"local_steps": 3}, {"participation": 0.4}, participants=2),
+    "diloco": case("diloco", paper.diloco, {"local_steps": 3}),
     "scaffold": case("scaffold", paper.scaffold, {"local_steps": 3}),
     "scaffold partial": case("scaffold", paper.scaffold, {"local_steps": 3}, {"participation": 0.4}, participants=2),
     "proxskip": case("proxskip", paper.proxskip, {"p": 0.4}),

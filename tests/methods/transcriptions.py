@@ -199,6 +199,20 @@ def fedavg(f, chance, step, local_steps, prox=0.0, server_step=1.0, participants
     return x
 
 
+def diloco(f, chance, step, local_steps):
+    (x, mean), (m, square) = zeros(f), zeros(f)
+    for t in range(T):
+        y = np.tile(x, (f.n, 1))
+        for k in range(t * local_steps + 1, (t + 1) * local_steps + 1):
+            g = f.gradients(y)
+            mean, square = 0.9 * mean + 0.1 * g, 0.999 * square + 0.001 * g**2
+            y = y - step * (mean / (1 - 0.9**k) / (np.sqrt(square / (1 - 0.999**k)) + 1e-8) + 0.01 * y)
+        delta = (x - y).mean(axis=0)
+        m = 0.9 * m + delta
+        x = x - 0.7 * (delta + 0.9 * m)
+    return x
+
+
 def scaffold(f, chance, step, local_steps, participants=None):
     x, c_i = zeros(f)
     for t in range(T):

@@ -89,7 +89,7 @@ class SupervisedInstance(Instance):
         return self.space.workers * (1e5 + self.space.size * min(rows, batch or rows) / 5)
 
     def start(self) -> Array:
-        return self.x0.copy()
+        return self.x0
 
     def shard(self, workers: range) -> dict[str, Any]:
         parts = {}

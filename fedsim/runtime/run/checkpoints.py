@@ -18,6 +18,7 @@ from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
 from fedsim.core.files import replacing
 from fedsim.runtime.run.migrations import from_format_1
+from fedsim.runtime.run.twins import folded, unfolded
 
 FORMAT = 2
 _CHUNK_BYTES = 1 << 20
@@ -65,13 +66,13 @@ class CheckpointFile:
         """The head, then the blocks, of the chosen checkpoint."""
         if self._start:
             values = _values(self._start)
-            yield from from_format_1(values) if next(values)["format"] == 1 else values
+            yield from from_format_1(values) if next(values)["format"] == 1 else unfolded(values)
 
     def save(self, head: dict[str, Any], blocks: Iterable[dict[str, Any]]) -> None:
         # A damaged file must not take the place of the good one before it.
         with replacing(self.path, keep_as=self.previous if self._start == self.path else None) as file:
             checksum = 0
-            for value in chain([{"format": FORMAT, "round": head["round"]}, head], blocks):
+            for value in folded(chain([{"format": FORMAT, "round": head["round"]}, head], blocks)):
                 apart: list[Array] = []
                 for part in (memoryview(packing.pack(value, apart)), *(array.data for array in apart)):
                     length = len(part).to_bytes(8)

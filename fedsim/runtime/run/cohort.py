@@ -73,9 +73,13 @@ class CohortRun:
         self.oracle = self.problem.oracle(self.shard, self.link.workers, self.plan.space)
         self._start_workers()
 
+    def _first_model(self) -> Array:
+        """The plan's own, since a large model should not be held twice."""
+        return self.plan.x0
+
     def _start_workers(self) -> None:
         self.oracle.link = self.link
-        self.s = self.method.worker_start(self.plan.x0.copy(), self.oracle, self.link)
+        self.s = self.method.worker_start(self._first_model(), self.oracle, self.link)
         state.split(self._state(), self.link.workers.size)  # refuses now what the first checkpoint would
         self.busiest.note(-1, self.oracle.samples, np.zeros_like(self.oracle.samples))
 

@@ -46,6 +46,9 @@ class SampledCohortRun(CohortRun):
         else:
             self.busiest.take()
 
+    def _first_model(self) -> Array:
+        return self.plan.x0.copy()
+
     def _store(self) -> None:
         self.table.save(self.link.workers, state.split(self._state(), self.link.workers.size)[1])
 
@@ -61,7 +64,7 @@ class SampledCohortRun(CohortRun):
         if self._starts_rows and not self.table.holds_all(workers):
             round = link.round
             link.begin(-1)
-            first = self.method.worker_start(self.plan.x0.copy(), oracle, link)
+            first = self.method.worker_start(self._first_model(), oracle, link)
             link.begin(round)
             fresh |= state.split({"method": first}, workers.size)[1]
         self._put(self.table.load(workers, fresh))

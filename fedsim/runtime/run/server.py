@@ -243,7 +243,7 @@ class ServerRun:
         self.links.announce(Verdict.CHECKPOINT)
         self._count_samples(np.concatenate([self.transport.receive_value(cohort.rank) for cohort in self.cohorts]))
         head = {
-            "plan": self.plan.as_values(),
+            "plan": {key: value for key, value in self.plan.as_values().items() if key != "x0"},
             "round": self.round,
             "seconds": self._stopwatch.read(),
             "history": self.history,

@@ -39,6 +39,33 @@ def pictures():
     return nn.Sequential(nn.Unflatten(1, (1, 8, 8)), *layers, nn.Linear(288, 512), nn.Tanh(), nn.Linear(512, 10))
 
 
+class Viewing(nn.Module):
+    """`view` fails on a tensor whose channels are last."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(1, 4, 3), nn.Conv2d(4, 10, 3)
+
+    def forward(self, rows):
+        return self.second(self.first(rows.view(-1, 1, 8, 8))).view(len(rows), -1)[:, ::16]
+
+
+class Dropping(Viewing):
+    def forward(self, rows):
+        return functional.dropout(self.second(self.first(rows.view(-1, 1, 8, 8)))).mean((2, 3))
+
+
+class Tied(nn.Module):
+    """One large layer is called twice, and its weight is used besides."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.square = nn.Linear(64, 256), nn.Linear(256, 256)
+
+    def forward(self, rows):
+        return self.square(self.square(self.first(rows)).relu_()).tanh() @ self.square.weight[:10].T
+
+
 def sentences():
     """They grow longer, so that the workers' means differ from the mean over the tokens."""
     generator = torch.Generator().manual_seed(2)

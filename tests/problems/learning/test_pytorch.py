@@ -11,6 +11,7 @@ import pytest
 from fedsim import trained
 from fedsim.core import launched
 from fedsim.core.errors import InputError
+from fedsim.planning.plan import build_problem
 from fedsim.problems.neural.pytorch.problem import Torch
 from tests.methods.reference import plan
 from tests.problems.learning.examples import EXAMPLES
@@ -22,15 +23,21 @@ from tests.problems.learning import modules  # noqa: E402
 
 HERE = Path(__file__).parent
 FUNCTIONS = ("module", "data", "test_data", "loss", "collate", "metrics", "summary")
+
+
+def on_digits(module):
+    options = {"data": "digits", "standardize": True, "batch": 4, "evaluate_rows": 40}
+    return {"name": "torch", "module": f"{HERE}/modules.py:{module}", **options}
+
+
 TRAINING = {
     "steps": {"local_steps": 4, "prox": 0.3},
     "epochs": {"local_epochs": 2, "optimizer_name": "Momentum(nesterov=true)"},
     "adamw": {"local_epochs": 1, "optimizer_name": "AdamW(weight_decay=0.3)", "step": 0.01},
     "sampled": {"local_steps": 3, "optimizer_name": "AdamW", "step": 0.01, "workers_per_round": 2},
     "feedback": {"local_steps": 2, "uplink": "rand_k(k=9)", "error_feedback": True, "error_decay": 0.9},
-    "pictures": {"local_steps": 3, "problem": {"name": "torch", "module": f"{HERE}/modules.py:pictures"}},
+    **{name: {"local_steps": 3, "problem": on_digits(name)} for name in ("pictures", "Tied")},
 }
-TRAINING["pictures"]["problem"] |= {"data": "digits", "standardize": True, "batch": 4, "evaluate_rows": 9}
 LOSSES = ("token_mean", "masked_mean", "mean_and_count")
 
 
@@ -114,6 +121,13 @@ def test_only_means_over_tokens_are_marked_as_corrected():
 
 def test_a_constant_buffer_is_not_kept_for_each_worker(results):
     assert (results["logits"].folder / "checkpoint.msgpack").stat().st_size < 4 * 300 * 300
+
+
+@pytest.mark.parametrize(
+    ("name", "taken"), [("pictures", True), ("Tied", True), ("Viewing", False), ("Dropping", False)]
+)
+def test_shortcuts_are_taken_only_where_they_change_nothing(name, taken):
+    assert build_problem(on_digits(name)).prepare(2).model["takes_shortcuts"] == taken
 
 
 def test_the_server_does_not_build_the_module(monkeypatch):

@@ -22,6 +22,7 @@ from fedsim.problems.neural.pytorch.model import Model, find_device, flat
 from fedsim.problems.neural.pytorch.problem import Findings, Torch
 from fedsim.problems.neural.pytorch.rows import Table, batch_of, ids_of, read, typed
 from fedsim.problems.neural.pytorch.scoring import Scorer
+from fedsim.problems.neural.pytorch.shortcuts import Shortcuts
 from fedsim.problems.neural.supervised import Part, Rows, SupervisedInstance
 
 _MOST_MEASURED_ROWS, _MOST_MEASURED_OUTPUTS = 512, 1 << 24
@@ -150,7 +151,13 @@ class TorchInstance(SupervisedInstance):
         columns["objective"]["loss"] = "objective"
         self._try_summary([column for own in columns.values() for column in own.values()])
         measured_rows = min(_MOST_MEASURED_ROWS, max(1, _MOST_MEASURED_OUTPUTS // outputs))
-        return Findings(columns, measured_rows, self._constants(model, scorer))
+        model.allow_lone_rows()
+        model.module.train()
+        constants, shortcuts = self._constants(model, scorer), Shortcuts(model.module)
+        agree = shortcuts.exist and shortcuts.agree(
+            lambda: scorer.loss("objective", self._sample("objective")), model.parameters
+        )
+        return Findings(columns, measured_rows, constants, agree)
 
     def _try_summary(self, columns: list[str]) -> None:
         try:
@@ -165,7 +172,6 @@ class TorchInstance(SupervisedInstance):
         buffers = {name: model.module.get_buffer(name) for name in model.local_buffers}
         large = {name: (own, own._version, own.clone()) for name, own in buffers.items() if own.numel() > _SMALL_BUFFER}
         if large:
-            model.module.train()
             scorer.loss("objective", self._sample("objective"))
         return [
             name

@@ -22,6 +22,7 @@ from fedsim.problems.neural.pytorch.model import Model, find_device, flat
 from fedsim.problems.neural.pytorch.problem import Findings, Torch
 from fedsim.problems.neural.pytorch.rows import batch_of
 from fedsim.problems.neural.pytorch.scoring import Mean, Scorer
+from fedsim.problems.neural.pytorch.shortcuts import Shortcuts
 from fedsim.problems.neural.pytorch.steps import TORCH_HAS, Walk
 from fedsim.problems.neural.supervised import Part, SupervisedOracle
 from fedsim.problems.training import Trainer, Training
@@ -37,6 +38,9 @@ class Resident:
         self.model = model = Model(problem, self.device)
         model.allow_lone_rows()
         self.scorer = Scorer(problem, model.module)
+        self.shortcuts = Shortcuts(model.module)
+        if findings.takes_shortcuts and self.device.type == "cpu":
+            self.shortcuts.take()
         self.collate = users_function(problem.collate) if problem.collate else None
         self.first_statistics = model.statistics()
         buffers = {name: model.module.get_buffer(name) for name in model.local_buffers}
@@ -123,7 +127,7 @@ class TorchOracle(SupervisedOracle, Trainer):
         return type(training.optimizer) in TORCH_HAS
 
     def train(self, x: Array, training: Training, memory: Rows | None, drift: Array | None, total: Array) -> None:
-        steps = list(self.local_batches(training))
+        steps, scorer, shortcuts = list(self.local_batches(training)), self.resident.scorer, self.resident.shortcuts
         for worker, result in enumerate(total):
             start = x if x.ndim == 1 else x[worker]
             stored, place = (memory, worker) if memory else (training.optimizer.blank_memory(1, start.size, x.dtype), 0)
@@ -135,7 +139,9 @@ class TorchOracle(SupervisedOracle, Trainer):
             for rows, keys in steps:
                 if rows[worker].size:
                     batch = self._batch("objective", rows[worker], keys[worker])
-                    walk.step(self.resident.scorer.loss("objective", batch))
+                    shortcuts.factors = [] if walk.is_plain else None
+                    walk.step(scorer.loss("objective", batch), shortcuts.factors)
+            shortcuts.factors = None
             walk.finish(result)
             self._keep_buffers(worker)
 

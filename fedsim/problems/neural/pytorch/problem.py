@@ -27,6 +27,7 @@ class Findings:
     """How many rows to evaluate at a time."""
     constants: list[str]
     """The buffers that no worker needs a copy of."""
+    takes_shortcuts: bool
 
 
 @dataclass(frozen=True, kw_only=True)

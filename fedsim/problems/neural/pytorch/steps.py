@@ -27,6 +27,7 @@ class Walk:
         self._steps = [self._memory["steps"][0].clone() for _ in parameters] if memory else []
         self._x = pieces(self._placed(x), parameters)
         self._drift = None if drift is None else pieces(self._placed(drift), parameters)
+        self.is_plain = training.optimizer == SGD() and not (l2 or training.prox) and drift is None
         # The fused kernel walks all of its tensors in the order of their memory.
         self._fuses = all(parameter.is_contiguous() for parameter in parameters)
 
@@ -46,7 +47,21 @@ class Walk:
                     gradients[number] = gradients[number] + self._drift[number]
         return gradients
 
-    def step(self, loss: Any) -> None:
+    def _plain_step(self, loss: Any, factors: list[tuple[Any, Any, Any]]) -> None:
+        """A gradient that comes as two factors is never formed: their product is added straight to the weight."""
+        gradients = torch.autograd.grad(loss, self.parameters, allow_unused=True)
+        with torch.no_grad():
+            for y, gradient in zip(self.parameters, gradients, strict=True):
+                if gradient is not None:
+                    y.add_(gradient, alpha=-self.training.step)
+            for weight, slopes, below in factors:
+                weight.addmm_(slopes.T, below, alpha=-self.training.step)
+
+    def step(self, loss: Any, factors: list[tuple[Any, Any, Any]] | None) -> None:
+        """`factors` is for a walk that `is_plain`: see `Shortcuts.factors`."""
+        if factors is not None:
+            self._plain_step(loss, factors)
+            return
         gradients, rule = self._gradients(loss), self.training.optimizer
         shared = {"lr": self.training.step, "maximize": False}
         with torch.no_grad():
