@@ -75,7 +75,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         listed = list(runs(Path(scratch), Path(sys.argv[1]) if sys.argv[1:] else None))
         study = {"method": "safe_ef", "rounds": 2000, "evaluate_every": 2000, "run": [run for run, _ in listed]}
-        results = fedsim.run(study, Path(scratch, "out"))
+        results = fedsim.run(study, Path(scratch, "out"), ranks=2)
         assert results is not None
         for run, limit in listed:
             row = results[run["label"]].history.iloc[-1]

@@ -30,6 +30,7 @@ from .methods.base import (
 from .methods.descent import Descent as Descent, DescentState as DescentState
 from .problems.base import Coordinator as Coordinator, Instance as Instance, Oracle as Oracle, Problem as Problem
 from .problems.facts import Facts as Facts
+from .problems.prox import Domain as Domain, ProxTerm as ProxTerm
 from .problems.simple import SimpleProblem as SimpleProblem
 from .report.paper import write_figure as write_figure
 from .report.results import Results as Results, load as load

@@ -13,6 +13,7 @@ from tests.support import ROOT, run
 
 RELEASED = ROOT / "tests/fixtures/released"
 THEN = json.loads((RELEASED / "results.json").read_text())
+REVISED = ("safe_ef constrained", "cgd constrained")
 
 
 @pytest.fixture(scope="module")
@@ -29,9 +30,16 @@ def assert_as_released(result, label, then=THEN):
         assert result.record["last"][column] == (value if exact else pytest.approx(value, rel=1e-3, abs=1e-6)), column
 
 
-@pytest.mark.parametrize("label", THEN)
+@pytest.mark.parametrize("label", sorted(THEN.keys() - REVISED))
 def test_iterates_and_bytes(now, label):
     assert_as_released(now[label], label)
+
+
+@pytest.mark.parametrize("label", REVISED)
+def test_a_changed_default_says_so_and_the_optimizer_repeats_the_old_one(now, label):
+    assert now[label].record["identity"]["revision"] == "the default step under a constraint"
+    assert_as_released(now[f"{label}, repeated"], label)
+    assert now[f"{label}, repeated"].record["identity"]["revision"] is None
 
 
 @pytest.mark.parametrize("ranks", [2, 6])

@@ -5,6 +5,7 @@ NAMES = {
     "safe_ef": "fedsim.methods.safe_ef:SafeEF",
     "ef14": "fedsim.methods.ef14:EF14",
     "cgd": "fedsim.methods.cgd:CGD",
+    "primal_dual": "fedsim.methods.primal_dual:PrimalDual",
     "ef21": "fedsim.methods.ef21:EF21",
     "ef21_sgdm": "fedsim.methods.ef21_sgdm:EF21SGDM",
     "clag": "fedsim.methods.clag:CLAG",

@@ -17,6 +17,7 @@ from fedsim.methods.parts.output import Output, OutputKind
 from fedsim.methods.theory.base import Bound, Theory
 from fedsim.problems.base import Oracle, Problem
 from fedsim.problems.facts import Facts
+from fedsim.problems.prox import ProxTerm
 
 __all__ = ["AUTO", "FLOAT32", "Bound", "Method", "ServerState", "WorkerState"]
 
@@ -38,6 +39,13 @@ class ServerState:
     x: Array
     """The model that the workers hold."""
     output: Output = field(default_factory=Output, kw_only=True)
+    prox_term: ProxTerm | None = field(default=None, kw_only=True)
+    """The problem's `l1` and `domain`. The runtime sets it."""
+
+    @property
+    def reported(self) -> Array:
+        """The iterate that the output is made of."""
+        return self.x
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +62,8 @@ class Method(Component, ABC):
     default_output: ClassVar[OutputKind] = "last"
     handles_constraint: ClassVar[bool] = False
     """If so, `server_round` adds the iterates that it finds feasible to `s.output`. Otherwise all count."""
+    proximal: ClassVar[bool] = False
+    """Whether it takes a problem's `l1` and `domain`, as `DescentState.descend` does."""
     uses_optimum: ClassVar[bool] = False
     """If so, it is never ranked."""
     samples_workers: ClassVar[bool] = True

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 
 from fedsim.compressors.codec import Contractive
-from fedsim.core.arrays import Array
-from fedsim.links import ServerLink, WorkerLinks
+from fedsim.core.components import Positive
+from fedsim.links import ServerLink
 from fedsim.methods.base import AUTO, FLOAT32, WorkerState
 from fedsim.methods.descent import Descent
-from fedsim.methods.parts.switch import Risk, Slack, Switch
+from fedsim.methods.parts.constraints import Constraints
+from fedsim.methods.parts.polyak import Polyak, agreed_step
+from fedsim.methods.parts.switch import Risk, Slack, switched
+from fedsim.methods.safe_ef import SafeEF
 from fedsim.methods.theory.switching import CGDTheory
 from fedsim.problems.base import Oracle
 
@@ -22,26 +25,17 @@ class CGD(Descent):
     uplink: Contractive = FLOAT32
     threshold: float = AUTO
     slack: Slack = AUTO
+    reach: Positive | None = AUTO
     beta: Risk = 0.05
     switching: bool = AUTO
-
-    def server_start(self, x0: Array, workers: WorkerLinks) -> Switch:
-        return Switch(x0, x0.copy(), self.stepper())
+    constraints: Constraints = AUTO
 
     def worker_round(self, s: WorkerState, local: Oracle, server: ServerLink) -> None:
-        feasible = True
-        if self.switching:
-            server.send(local.g(s.x))
-            feasible = server.receive_flag()
-        server.upload(local.grad_f(s.x) if feasible else local.grad_g(s.x), self.uplink)
+        subgradient = switched(self, s.x, local, server)
+        h = subgradient(s.x)
+        if type(self.optimizer) is Polyak:
+            h *= agreed_step(h, server)
+        server.upload(h, self.uplink)
         s.x += server.receive(self.downlink)
 
-    def server_round(self, s: Switch, workers: WorkerLinks) -> None:
-        feasible = True
-        if self.switching:
-            feasible = s.admits(float(workers.mean()), self.threshold, self.slack)
-            workers.send_flag(feasible)
-        if feasible:
-            s.output.add(s.x)
-        s.w -= s.optimizer.step(workers.mean(self.uplink))
-        s.x += workers.send(s.w - s.x, self.downlink)
+    server_start, server_round = SafeEF.server_start, SafeEF.server_round

@@ -36,6 +36,7 @@ class CLAG(Descent):
     """
 
     theory = CLAGTheory
+    proximal = True
 
     uplink: Contractive = FLOAT32
     zeta: NonNegative = AUTO
@@ -58,6 +59,6 @@ class CLAG(Descent):
         server.send_adding(difference, self.uplink, to=s.g, where=sending)
 
     def server_round(self, s: MeanEstimate, workers: WorkerLinks) -> None:
-        s.w -= s.optimizer.step(s.g)
+        s.descend(s.g)
         s.x += workers.send(s.w - s.x, self.downlink)
         s.g += workers.sum(self.uplink, where=workers.flags()) / workers.n

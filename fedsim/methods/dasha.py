@@ -31,6 +31,7 @@ class DASHA(Descent):
     """g_i ← g_i + Q(∇f_i(x⁺) − ∇f_i(x) − a(g_i − ∇f_i(x))), with no dense rounds (Tyurin and Richtárik, 2023)."""
 
     theory = DashaTheory
+    proximal = True
     samples_workers = False
 
     uplink: Unbiased = FLOAT32
@@ -58,6 +59,6 @@ class DASHA(Descent):
         server.send_adding(correction, self.uplink, to=s.g)
 
     def server_round(self, s: MeanEstimate, workers: WorkerLinks) -> None:
-        s.w -= s.optimizer.step(s.g)
+        s.descend(s.g)
         s.x += workers.send(s.w - s.x, self.downlink)
         s.g += workers.mean(self.uplink)

@@ -31,6 +31,7 @@ class DCGD(Descent):
     """
 
     theory = DCGDTheory
+    proximal = True
 
     uplink: Unbiased = FLOAT32
     initial_shift: InitialShift = "zero"
@@ -48,7 +49,7 @@ class DCGD(Descent):
         s.x += server.receive(self.downlink)
 
     def server_round(self, s: MeanShift, workers: WorkerLinks) -> None:
-        s.w -= s.optimizer.step(s.h + workers.mean(self.uplink))
+        s.descend(s.h + workers.mean(self.uplink))
         s.x += workers.send(s.w - s.x, self.downlink)
 
 
@@ -57,6 +58,7 @@ class DCGDShift(Descent):
     """DCGD with fixed shifts, by default the gradients at x⁰."""
 
     theory = DCGDTheory
+    proximal = True
 
     uplink: Unbiased = FLOAT32
     initial_shift: InitialShift = "gradient"
@@ -73,6 +75,7 @@ class DCGDStar(Descent):
     """
 
     theory = DCGDStarTheory
+    proximal = True
     uses_optimum = True
 
     uplink: Unbiased = FLOAT32

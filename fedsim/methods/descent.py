@@ -6,9 +6,11 @@ from typing import Annotated, Any, ClassVar
 from fedsim.compressors.codec import Codec, Contractive, Exact, Updates
 from fedsim.core.arrays import Array
 from fedsim.core.components import Count, Positive
+from fedsim.core.errors import InputError
 from fedsim.links import Link, ServerLink, WorkerLinks
 from fedsim.methods.base import AUTO, FLOAT32, Method, ServerState, WorkerState
 from fedsim.methods.parts.optimizers import Optimizer, Schedule, Stepper
+from fedsim.methods.parts.polyak import Polyak
 from fedsim.methods.theory.base import Theory
 from fedsim.methods.theory.descent import DescentTheory, OwnTheory
 from fedsim.problems.base import Oracle
@@ -20,6 +22,18 @@ class DescentState(ServerState):
     w: Array
     """The exact iterate, which the workers' x follows."""
     optimizer: Stepper
+
+    @property
+    def reported(self) -> Array:
+        # x lags behind w, and is neither sparse nor in the domain.
+        return self.w if self.prox_term else self.x
+
+    def descend(self, gradient: Array) -> None:
+        """w ← prox_γr(w − γ·gradient), where r is the problem's `l1` and `domain`, if it has any."""
+        if self.prox_term:
+            self.w = self.optimizer.proximal_step(self.w, gradient, self.prox_term)
+        else:
+            self.w -= self.optimizer.step(gradient)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,13 +60,20 @@ class Descent(Method):
     def server_start(self, x0: Array, workers: WorkerLinks) -> DescentState:
         return DescentState(x0, x0.copy(), self.stepper())
 
+    def check(self, facts: Facts) -> None:
+        if isinstance(self.optimizer, Polyak) and not hasattr(self, "reach"):
+            raise InputError("the optimizer polyak is for the methods that switch: safe_ef and cgd")
+        if facts.prox_term and self.optimizer.gain({}) is None:
+            raise InputError(f"l1 and domain need a prox, which {self.optimizer} lacks. Use sgd or adagrad_norm.")
+        super().check(facts)
+
     def whole_codec(self, codec: Codec) -> Codec:
         return self.dense if codec.space == self.dense.space else super().whole_codec(codec)
 
     # The rest is the interface that the first release gave plug-ins.
 
     def descend(self, s: DescentState, gradient: Array, workers: WorkerLinks) -> None:
-        s.w -= s.optimizer.step(gradient)
+        s.descend(gradient)
         s.x += workers.send(s.w - s.x, self.downlink)
 
     def follow(self, s: WorkerState, server: ServerLink) -> None:

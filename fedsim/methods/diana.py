@@ -33,6 +33,7 @@ class DIANA(Descent):
     """
 
     theory = DianaTheory
+    proximal = True
 
     uplink: Unbiased = FLOAT32
     alpha: Fraction = AUTO
@@ -53,7 +54,7 @@ class DIANA(Descent):
 
     def server_round(self, s: MeanShift, workers: WorkerLinks) -> None:
         m = workers.mean(self.uplink)
-        s.w -= s.optimizer.step(s.h + m)
+        s.descend(s.h + m)
         s.h += self.alpha * workers.share * m
         s.x += workers.send(s.w - s.x, self.downlink)
 
@@ -63,6 +64,7 @@ class EF21P(Descent):
     """Gradient descent with a compressed downlink (Gruntkowska et al., 2023). A compressed uplink is DIANA's."""
 
     theory = EF21PTheory
+    proximal = True
 
     uplink: Unbiased = FLOAT32
     alpha: Fraction = AUTO

@@ -28,6 +28,7 @@ class EF21(Descent):
     """x ← x − γ·mean g_i; g_i ← g_i + C(∇f_i(x) − g_i) (Richtárik et al., 2021). `initial_shift` is g⁰."""
 
     theory = EF21Theory
+    proximal = True
 
     uplink: Contractive = FLOAT32
     initial_shift: InitialShift = "zero"
@@ -46,6 +47,6 @@ class EF21(Descent):
         server.send_adding(difference, self.uplink, to=s.g)
 
     def server_round(self, s: MeanEstimate, workers: WorkerLinks) -> None:
-        s.w -= s.optimizer.step(s.g)
+        s.descend(s.g)
         s.x += workers.send(s.w - s.x, self.downlink)
         s.g += workers.sum(self.uplink) / workers.n

@@ -33,6 +33,7 @@ class EF21SGDM(Descent):
     """
 
     theory = EF21SGDMTheory
+    proximal = True
 
     uplink: Contractive = FLOAT32
     eta: Fraction = 0.1
@@ -52,6 +53,6 @@ class EF21SGDM(Descent):
         server.send_adding(s.v - s.g, self.uplink, to=s.g)
 
     def server_round(self, s: MeanEstimate, workers: WorkerLinks) -> None:
-        s.w -= s.optimizer.step(s.g)
+        s.descend(s.g)
         s.x += workers.send(s.w - s.x, self.downlink)
         s.g += workers.sum(self.uplink) / workers.n

@@ -15,6 +15,7 @@ class GD(Descent):
     """Gradient descent, uncompressed: x ← x − γ·mean ∇f_i(x)."""
 
     theory = GDTheory
+    proximal = True
 
     uplink: Exact = FLOAT32
 
@@ -23,5 +24,5 @@ class GD(Descent):
         s.x += server.receive(self.downlink)
 
     def server_round(self, s: DescentState, workers: WorkerLinks) -> None:
-        s.w -= s.optimizer.step(workers.mean(self.uplink))
+        s.descend(workers.mean(self.uplink))
         s.x += workers.send(s.w - s.x, self.downlink)

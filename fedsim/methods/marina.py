@@ -34,6 +34,7 @@ class MARINA(Descent):
     """
 
     theory = MarinaTheory
+    proximal = True
     samples_workers = False
 
     uplink: Unbiased = FLOAT32
@@ -60,6 +61,6 @@ class MARINA(Descent):
             server.send_adding(new - old, self.uplink, to=s.g)
 
     def server_round(self, s: MeanEstimate, workers: WorkerLinks) -> None:
-        s.w -= s.optimizer.step(s.g)
+        s.descend(s.g)
         s.x += workers.send(s.w - s.x, self.downlink)
         s.g += workers.mean(self.dense if workers.coin(self.p) else self.uplink)

@@ -33,6 +33,7 @@ class RandDIANA(Descent):
     """
 
     theory = RandDianaTheory
+    proximal = True
 
     uplink: Unbiased = FLOAT32
     p: Fraction | list[Fraction] = AUTO
@@ -57,6 +58,6 @@ class RandDIANA(Descent):
         refreshing = workers.coins(self.p)
         sent = workers.sum(self.uplink, where=~refreshing)
         move, derived = workers.sum_and_compressed(self.dense, self.uplink, where=refreshing)
-        s.w -= s.optimizer.step(s.h + (sent + derived) / workers.workers.size)
+        s.descend(s.h + (sent + derived) / workers.workers.size)
         s.h += move / workers.n
         s.x += workers.send(s.w - s.x, self.downlink)

@@ -37,6 +37,7 @@ class VRDIANA(Descent):
     """
 
     theory = VRDianaTheory
+    proximal = True
 
     uplink: Unbiased = FLOAT32
     alpha: Fraction = AUTO
@@ -59,6 +60,6 @@ class VRDIANA(Descent):
     def server_round(self, s: MeanShift, workers: WorkerLinks) -> None:
         workers.coin(self.p)  # both sides toss every coin
         m = workers.mean(self.uplink)
-        s.w -= s.optimizer.step(s.h + m)
+        s.descend(s.h + m)
         s.h += self.alpha * workers.share * m
         s.x += workers.send(s.w - s.x, self.downlink)

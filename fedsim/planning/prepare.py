@@ -56,6 +56,24 @@ def _start(x0: Any, instance: Instance, problem: Problem) -> Array:
     return np.random.default_rng([problem.seed, 1]).normal(0, scale, size).astype(dtype)
 
 
+def _check_pairing(spec: RunSpec, cls: type[Method], problem: Problem, instance: Instance) -> None:
+    if problem.binds_each_worker and not instance.constrained:
+        raise InputError('constrain = "each_worker" needs a problem with a constraint')
+    if instance.constrained and not spec.ignore_constraint:
+        several = problem.binds_each_worker or instance.constraint_count > 1
+        if not cls.handles_constraint or (several and not cls.theory.takes_several_constraints):
+            raise InputError(
+                f"{spec.method} cannot handle this problem's constraint{'s' * several}. Use safe_ef, "
+                "or set ignore_constraint = true to run it on the objective alone."
+            )
+    if problem.prox_term() and not cls.proximal:
+        able = ", ".join(name for name in Method.names if Method.find(name).proximal)
+        raise InputError(
+            f"{spec.method} has no proximal form, which l1 and domain need. Use one of {able}. "
+            "For safe_ef and cgd, state a ball as a constraint, by radius."
+        )
+
+
 def _relative(value: Any) -> Any:
     """A plug-in's path from the study's folder, which may be elsewhere on another host or another day."""
     return value.replace(f"{Path.cwd()}/", "") if isinstance(value, str) and Path.cwd().name else value
@@ -91,20 +109,20 @@ class Preparer:
     def plan(self, spec: RunSpec) -> Plan:
         with self._interruption.at_once(), located(f"run '{spec.label}'"), within_memory():
             problem, cls, instance = (build_problem(spec.problem), Method.find(spec.method), self.instance(spec))
-            if instance.constrained and not cls.handles_constraint and not spec.ignore_constraint:
-                raise InputError(
-                    f"{spec.method} cannot handle this problem's constraint. Use safe_ef, "
-                    "or set ignore_constraint = true to run it on the objective alone."
-                )
+            _check_pairing(spec, cls, problem, instance)
             MemoryNeed.of_model(instance.space).check()
             output = spec.output or problem.output or cls.default_output
             x0 = _start(spec.x0, instance, problem)
+            if term := problem.prox_term():
+                x0 = term.prox(x0, 0.0)
             facts = Facts(problem, instance, x0, spec.rounds, spec.options, cls.defaults_on(problem), output)
             facts.constrained &= not spec.ignore_constraint
             method = resolve(cls, facts)
             theory = method.theory(method, facts)
             work = instance.gradient_work(facts.batch) * theory.share * theory.gradients_a_round()
             bound = method.bound(facts)
+            if term:
+                facts.used["curvature"] = instance.curvature() or 1.0  # for the gradient mapping
             settings = {key: _relative(value) for key, value in describe(method).items()}
             options = [*settings.values(), *(value for key, value in spec.problem.items() if key != "name")]
             plan = Plan(
@@ -112,7 +130,7 @@ class Preparer:
                 settings=settings,
                 space=instance.space,
                 x0=facts.x0,
-                output=output,
+                output=spec.output or problem.output or theory.default_output(),
                 constrained=instance.constrained,
                 optimum=instance.optimum(),
                 bound=bound,
@@ -131,5 +149,8 @@ class Preparer:
             if spec.stop.distance is not None and plan.x_star is None:
                 raise InputError("stop.distance needs a unique, known optimum (l2 > 0). Stop on gap or grad_norm.")
             if spec.stop.gap is not None and plan.optimum is None:
-                raise InputError("stop.gap needs a reference optimum, which this problem lacks. Stop on grad_norm.")
+                raise InputError(
+                    "stop.gap needs a reference optimum, which this problem lacks. Stop on grad_norm, "
+                    "or for a linear model set reference = true."
+                )
             return plan

@@ -46,7 +46,7 @@ class RunSpec:
     deadline_seconds: Annotated[float, msgspec.Meta(ge=1, le=1e9)] = DEADLINE_SECONDS
     """A rank that gives no sign of life for this long ends the job. A study's largest value holds for all runs."""
     x0: float | str | None = None
-    output: Literal["last", "mean", "weighted"] | None = None
+    output: Literal["last", "mean", "weighted", "recent"] | None = None
     ignore_constraint: bool = False
 
     options: dict[str, Any] = field(default_factory=dict)

@@ -1,11 +1,12 @@
 """What a problem is, on each of its three sides: preparation, the workers and the server."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,21 @@ from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
 from fedsim.links import ServerLink, WorkerLinks
 from fedsim.problems import NAMES
+from fedsim.problems.prox import ProxTerm
+
+Constrain: TypeAlias = Literal["mean", "each_worker"]
+"""Whether a constraint binds the mean of the g_i, or every one."""
+
+
+def constraint_names(count: int) -> list[str]:
+    return ["constraint"] if count == 1 else [f"constraint_{number}" for number in range(1, count + 1)]
+
+
+def constraint_columns(measures: Mapping[str, Array], each_worker: bool) -> dict[str, float]:
+    """Each constraint's mean or largest value over the workers, and as "constraint" the largest of them all."""
+    names = (name for name in measures if re.fullmatch(r"constraint(_\d+)?", name))
+    columns = {name: float(measures[name].max() if each_worker else measures[name].mean()) for name in names}
+    return columns | {"constraint": float(np.max(list(columns.values())))} if columns else {}
 
 
 @dataclass(frozen=True)
@@ -42,6 +58,8 @@ class Instance(ABC):
 
     space: Space
     constrained: bool = False
+    constraint_count: int = 1
+    """How many there are, if it is `constrained`."""
     convex: bool = True
     data_hash: str = ""
     work: float = math.inf
@@ -172,9 +190,16 @@ class Oracle(ABC):
     def grad_g(self, x: Array) -> Array:
         raise NotImplementedError("this problem has no constraint")
 
+    def constraints(self, x: Array) -> Array:
+        """Where there are several, their values, a column each. This and `grad_constraint` then replace `g`."""
+        return self.g(x)[:, None]
+
+    def grad_constraint(self, x: Array, j: int) -> Array:
+        return self.grad_g(x)
+
     @abstractmethod
     def measure(self, x: Array, draws: Draws) -> dict[str, Array]:
-        """Each worker's "objective", "constraint" and any other numbers to record. Changes no state."""
+        """Each worker's "objective", its `constraint_names` and any other numbers to record. Changes no state."""
 
     def measure_gradient(self, x: Array) -> Array | None:
         """The exact ∇f_i(x), for `grad_norm`, or None if there is none. Changes no state."""
@@ -234,6 +259,12 @@ class SomeWorkers(Oracle):
 
     def grad_g(self, x: Array) -> Any:
         return self._ask(self._whole.grad_g, x)
+
+    def constraints(self, x: Array) -> Any:
+        return self._ask(self._whole.constraints, x)
+
+    def grad_constraint(self, x: Array, j: int) -> Any:
+        return self._ask(partial(self._whole.grad_constraint, j=j), x)
 
     def measure_gradient(self, x: Array) -> Any:
         return self._ask(self._whole.measure_gradient, x)
@@ -300,6 +331,15 @@ class Problem(Component, ABC):
         if whole.state is not None or type(self.coordinator(space)).begin_round is not Coordinator.begin_round:
             raise InputError("this problem's oracle has state or traffic, so to sample workers it needs `select`")
         return partial(SomeWorkers, whole)
+
+    @property
+    def binds_each_worker(self) -> bool:
+        """A problem offers this by a field `constrain: Constrain`."""
+        return getattr(self, "constrain", None) == "each_worker"
+
+    def prox_term(self) -> ProxTerm | None:
+        """What the server adds to f, and handles by its prox. `Instance.optimum` includes it."""
+        return None
 
     def coordinator(self, space: Space) -> Coordinator:
         return Coordinator()

@@ -1,12 +1,14 @@
 """What a method may know of its problem when it chooses its parameters, before round 0."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
+from fedsim.problems import probe
 from fedsim.problems.base import Instance, Problem, Smoothness
 
 Value = TypeVar("Value")
@@ -38,6 +40,7 @@ class Facts:
         self.n = instance.space.workers
         self.d = instance.space.size
         self.constrained = instance.constrained
+        self.prox_term = problem.prox_term()
         self.x0 = x0
         self.output = output
         self.given = {**defaults, **stated}
@@ -122,6 +125,25 @@ class Facts:
     def length_scale(self) -> float:
         """A distance in x over which the loss changes markedly."""
         return self._use("length_scale", _needed(self.instance.length_scale(), "the problem's scale"))
+
+    @cached_property
+    def _scales(self) -> probe.Scales:
+        return probe.scales(self.problem, self.instance, self.x0, self.constrained)
+
+    @property
+    def reach(self) -> float:
+        """About how far x has to move from x⁰, in any units."""
+        return self._use("reach", self._scales.reach)
+
+    @property
+    def objective_slope(self) -> float:
+        """‖f′‖ at a feasible point near x⁰."""
+        return self._use("objective_slope", self._scales.objective_slope)
+
+    @property
+    def constraint_slope(self) -> float:
+        """‖g′‖ where the way down from there meets the boundary."""
+        return self._use("constraint_slope", self._scales.constraint_slope)
 
     @property
     def strongly_convex(self) -> bool:

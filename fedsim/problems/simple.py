@@ -1,8 +1,9 @@
 """The easy way to write a problem: a dimension, and one worker's value and gradient."""
 
 import hashlib
+import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
 from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
-from fedsim.problems.base import Instance, Optimum, Oracle, Problem, Smoothness
+from fedsim.problems.base import Constrain, Instance, Optimum, Oracle, Problem, Smoothness, constraint_names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,8 @@ class SimpleProblem(Problem):
         # Not a field here, so that it may be a plain class attribute, a property, or a field and so an option.
         size: int
 
+    constrain: Constrain = "mean"
+
     def worker_data(self, worker: int, workers: int, rng: np.random.Generator) -> Any:
         """Arrays and numbers, perhaps in lists and dicts. By default, the worker's number."""
         return worker
@@ -40,8 +43,11 @@ class SimpleProblem(Problem):
     def gradient(self, x: Array, data: Any) -> Array:
         """A subgradient of f_i."""
 
-    def constraint(self, x: Array, data: Any) -> float:
-        """g_i(x). Write this and `constraint_gradient` to require that the mean of the g_i is at most 0."""
+    def constraint(self, x: Array, data: Any) -> float | Array:
+        """g_i(x). Write this and `constraint_gradient` to require that the mean of the g_i is at most 0.
+
+        For several constraints, return an array of values here, and a row for each from `constraint_gradient`.
+        """
         raise NotImplementedError
 
     def constraint_gradient(self, x: Array, data: Any) -> Array:
@@ -67,10 +73,10 @@ class SimpleProblem(Problem):
         return SimpleInstance(self, workers)
 
     def oracle(self, shard: dict[str, Any], workers: Array, space: Space) -> Oracle:
-        return SimpleOracle(self, workers, shard["data"])
+        return SimpleOracle(self, workers, shard["data"], shard.get("limits", ()))
 
     def select(self, shard: dict[str, Any], places: Array) -> dict[str, Any]:
-        return {"data": [shard["data"][place] for place in places.tolist()]}
+        return {**shard, "data": [shard["data"][place] for place in places.tolist()]}
 
     @property
     def constrained(self) -> bool:
@@ -78,9 +84,10 @@ class SimpleProblem(Problem):
 
 
 class SimpleOracle(Oracle):
-    def __init__(self, problem: SimpleProblem, workers: Array, data: list[Any]) -> None:
+    def __init__(self, problem: SimpleProblem, workers: Array, data: list[Any], limits: Sequence[int]) -> None:
         super().__init__(workers)
-        self.problem, self.data = problem, data
+        self.problem, self.data, self.limits = problem, data, tuple(limits)
+        """`limits` is the shape of a worker's constraints."""
 
     def _each(self, function: Callable[[Array, Any], Any], x: Array, *shape: int) -> Array:
         # The view is read-only, so a function cannot change the model by mistake.
@@ -106,20 +113,32 @@ class SimpleOracle(Oracle):
         self.samples += 1
         return self._each(self.problem.hessian, x, self.problem.size, self.problem.size)
 
-    def g(self, x: Array) -> Array:
-        self.samples += 1
-        return self._each(self.problem.constraint, x)
+    def _constraints(self, x: Array) -> Array:
+        return self._each(self.problem.constraint, x, *self.limits).reshape(len(self.data), -1)
 
-    def grad_g(self, x: Array) -> Array:
+    def constraints(self, x: Array) -> Array:
         self.samples += 1
-        return self._each(self.problem.constraint_gradient, x, self.problem.size)
+        return self._constraints(x)
+
+    def g(self, x: Array) -> Array:
+        return self.constraints(x)[:, 0]
+
+    def grad_constraint(self, x: Array, j: int = 0) -> Array:
+        self.samples += 1
+        gradients = self._each(self.problem.constraint_gradient, x, *self.limits, self.problem.size)
+        return gradients[:, j].copy() if self.limits else gradients
+
+    grad_g = grad_constraint
 
     def objective(self, x: Array) -> Array:
         return self._each(self.problem.value, x)
 
     def measure(self, x: Array, draws: Draws) -> dict[str, Array]:
-        constraint = {"constraint": self._each(self.problem.constraint, x)} if self.problem.constrained else {}
-        return {"objective": self.objective(x), **constraint}
+        measures = {"objective": self.objective(x)}
+        if self.problem.constrained:
+            columns = self._constraints(x).T.copy()
+            measures |= zip(constraint_names(len(columns)), columns, strict=True)
+        return measures
 
     def measure_gradient(self, x: Array) -> Array:
         return self._each(self.problem.gradient, x, self.problem.size)
@@ -141,14 +160,19 @@ class SimpleInstance(Instance):
             raise InputError(f"worker_data must return arrays and numbers, in lists and dicts: {error}") from None
         self.data_hash = hashlib.sha256(packed).hexdigest()
         self.data = packing.unpack(packed)
-        self.everyone = SimpleOracle(problem, np.arange(workers), self.data)
+        # Any other shape than a number's or a list's is refused below.
+        self.limits = np.shape(problem.constraint(self.start(), self.data[0]))[:1] if self.constrained else ()
+        self.constraint_count = math.prod(self.limits)
+        if not self.constraint_count:
+            raise InputError(f"{type(problem).__name__}.constraint must return at least one value")
+        self.everyone = SimpleOracle(problem, np.arange(workers), self.data, self.limits)
         # A wrong shape is then reported as bad input, and not as a failure in a worker's round.
-        first = SimpleOracle(problem, np.arange(1), self.data[:1])
+        first = SimpleOracle(problem, np.arange(1), self.data[:1], self.limits)
         for call in (first.objective, first.grad_f, *([first.g, first.grad_g] if self.constrained else [])):
             call(self.start())
 
     def shard(self, workers: range) -> dict[str, Any]:
-        return {"data": self.data[workers.start : workers.stop]}
+        return {"data": self.data[workers.start : workers.stop], "limits": self.limits}
 
     def smoothness(self) -> Smoothness | None:
         each = [self.problem.smoothness(data) for data in self.data]
@@ -165,7 +189,8 @@ class SimpleInstance(Instance):
             return None
         if (x := np.array(x, float)).shape != (self.space.size,):
             raise InputError(f"solution must return an array of shape {(self.space.size,)}, not shape {x.shape}")
-        return Optimum(x, float(self.everyone.objective(x).mean()), unique=True)
+        term = self.problem.prox_term()
+        return Optimum(x, float(self.everyone.objective(x).mean()) + (term.value(x) if term else 0), unique=True)
 
     def gradients(self, x: Array) -> Array:
         return self.everyone.measure_gradient(x)

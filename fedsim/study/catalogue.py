@@ -10,6 +10,7 @@ from fedsim.methods.base import Method
 from fedsim.methods.parts.optimizers import Optimizer
 from fedsim.problems.base import Problem
 from fedsim.problems.local_optimizers import LocalOptimizer
+from fedsim.problems.prox import Domain
 from fedsim.study.files import bundled_studies
 
 
@@ -28,6 +29,7 @@ def catalogue() -> dict[str, dict[str, str]]:
         "Local optimizers": _family(LocalOptimizer),
         "Compressors": _family(Compressor),
         "Problems": _family(Problem),
+        "Domains": _family(Domain),
         "Partitions": _family(Partition),
         "Data sets": data_sets(),
         "Bundled studies": {name: _first_line(path.read_text("utf-8")) for name, path in bundled_studies().items()},

@@ -1,6 +1,7 @@
 """Whether a problem's gradients, constants and optimum fit its values."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from fedsim.core.arrays import Array
 from fedsim.core.randomness import Draws, Purpose
 from fedsim.planning.plan import build_problem
 from fedsim.planning.spec import SAMPLING_KEYS
-from fedsim.problems.base import Instance
+from fedsim.problems.base import Instance, Problem, constraint_columns, constraint_names
+from fedsim.problems.prox import ProxTerm
 from fedsim.testing.invariants import WORKERS
 
 Function = Callable[[Array], Array]
@@ -46,17 +48,24 @@ def _constant_faults(instance: Instance, gradient: Function, points: Array) -> I
         yield f"f has a curvature of {flattest:.3g}, below its strong convexity of {mu:.3g}"
 
 
-def _optimum_faults(instance: Instance, measure: Callable[[Array], Mapping[str, Array]]) -> Iterator[str]:
+def _optimum_faults(
+    problem: Problem, instance: Instance, measure: Callable[[Array], Mapping[str, Array]]
+) -> Iterator[str]:
     if (optimum := instance.optimum()) is None:
         return
-    slack = 1e-6 * (1 + abs(optimum.value))
-    if measure(optimum.x).get("constraint", np.zeros(1)).mean() > slack:
+
+    def level(x: Array) -> float:
+        return constraint_columns(measure(x), problem.binds_each_worker).get("constraint", 0.0)
+
+    slack, term = 1e-6 * (1 + abs(optimum.value)), problem.prox_term() or ProxTerm()
+    if level(optimum.x) > slack:
         yield "its optimum breaks the constraint"
     directions = np.random.default_rng(1).normal(size=(_POINTS, optimum.x.size))
     for move in (sign * length * each for sign in (1, -1) for length in (1e-1, 1e-3) for each in directions):
-        near = measure(optimum.x + move)
-        if near["objective"].mean() < optimum.value - slack and near.get("constraint", np.zeros(1)).mean() <= 0:
-            yield f"a point near its optimum has f = {near['objective'].mean():.9g}, below f* = {optimum.value:.9g}"
+        near = term.prox(optimum.x + move, 0.0)
+        value = measure(near)["objective"].mean() + term.value(near)
+        if value < optimum.value - slack and level(near) <= 0:
+            yield f"a point near its optimum has f = {value:.9g}, below f* = {optimum.value:.9g}"
             return
 
 
@@ -76,12 +85,16 @@ def problem_faults(table: Mapping[str, Any]) -> list[str]:
     def measure(x: Array) -> Mapping[str, Array]:
         return oracle.measure(x, Draws(0, Purpose.EVALUATION, 0, 0, workers))
 
+    def measured(name: str, x: Array) -> Array:
+        return measure(x)[name]
+
     def gradient(x: Array) -> Array:
         return np.asarray(oracle.measure_gradient(x))
 
     faults = []
-    if _slopes_differ(lambda x: measure(x)["objective"], gradient, points):
+    if _slopes_differ(partial(measured, "objective"), gradient, points):
         faults.append("the objective's gradient disagrees with finite differences of its value")
-    if instance.constrained and _slopes_differ(lambda x: measure(x)["constraint"], oracle.grad_g, points):
-        faults.append("the constraint's gradient disagrees with finite differences of its value")
-    return [*faults, *_constant_faults(instance, gradient, points), *_optimum_faults(instance, measure)]
+    for j, name in enumerate(constraint_names(instance.constraint_count) if instance.constrained else ()):
+        if _slopes_differ(partial(measured, name), partial(oracle.grad_constraint, j=j), points):
+            faults.append(f"the {name}'s gradient disagrees with finite differences of its value")
+    return [*faults, *_constant_faults(instance, gradient, points), *_optimum_faults(problem, instance, measure)]

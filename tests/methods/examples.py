@@ -4,11 +4,27 @@ from tests.support import BREAST_CANCER
 
 CONSTRAINED = {**BREAST_CANCER, "name": "neyman_pearson", "budget": 0.5}
 TOP, RAND = "top_k(k=3)", "rand_k(k=3)"
+EACH = {**CONSTRAINED, "constrain": "each_worker"}
+CLASSES = {
+    "name": "neyman_pearson",
+    "data": "iris",
+    "loss": "softmax",
+    "budget": "vector([1, 1.05])",
+    "reference": False,
+}
+COMPOSITE = {**BREAST_CANCER, "l1": 0.01, "domain": "ball(radius=0.5, norm=l1)", "reference": False}
 SAMPLED = {"workers_per_round": 2}
 
 RUNS = [
     {"method": "safe_ef", "uplink": TOP, "downlink": "rand_k(k=10)", "problem": CONSTRAINED},
     {"method": "cgd", "uplink": TOP, "problem": CONSTRAINED},
+    {"method": "safe_ef", "uplink": TOP, "problem": {**EACH, "reference": False}, "local_steps": 2, "batch": 5},
+    {"method": "safe_ef", "uplink": TOP, "problem": CLASSES, "constraint_batch": 3, **SAMPLED},
+    {"method": "cgd", "uplink": TOP, "problem": {**CLASSES, "constrain": "each_worker"}},
+    {"method": "primal_dual", "uplink": TOP, "problem": {**EACH, "reference": False}},
+    {"method": "primal_dual", "uplink": TOP, "downlink": TOP, "problem": CLASSES, **SAMPLED},
+    {"method": "ef21", "uplink": TOP, "downlink": TOP, "problem": COMPOSITE, "output": "recent"},
+    {"method": "diana", "uplink": RAND, "problem": COMPOSITE, "optimizer": "adagrad_norm", **SAMPLED},
     {"method": "diana", "uplink": RAND, "output": "weighted"},
     {"method": "diana", "uplink": "per_worker([rand_k(k=3), rand_k(k=3), float32, rand_k(k=9), float64])"},
     {"method": "rand_diana", "uplink": RAND, "p": "per_worker([0.1, 0.5, 0.5, 0.9, 1])"},

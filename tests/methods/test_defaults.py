@@ -7,13 +7,15 @@ import pytest
 from scipy import optimize
 from sklearn.datasets import dump_svmlight_file, load_breast_cancer, load_wine
 
-from fedsim.methods import NAMES
+from fedsim.methods import NAMES as METHODS
 from fedsim.methods.parts.optimizers import NAMES as OPTIMIZERS
 from tests.methods.reference import Logistic
 from tests.support import BREAST_CANCER, run
 
 UNCOMPRESSED = ("gd", "scaffold", "proxskip", "marina_p", "fednl")
 CONTRACTIVE = ("safe_ef", "ef14", "cgd", "ef21", "ef21_sgdm", "econtrol", "clag", "quasi_newton")
+NAMES = {name: path for name, path in METHODS.items() if name != "primal_dual"}
+"""Those that run without a constraint."""
 NEIGHBOURHOODS = {
     "safe_ef": 1e-4,
     "ef14": 0.01,
@@ -43,7 +45,7 @@ PRECISE = ("diana", "rand_diana", "ef21", "marina", "adiana", "proxskip", "locod
 WITH_BATCHES = sorted(NAMES.keys() - {"fednl", "quasi_newton"})
 FLOAT32 = [(method, "float32", {}) for method in NAMES if method != "fednl"]  # that problem has no Hessians
 FLOAT32 += [(method, "float32 partial", {"participation": 0.5}) for method in PARTIAL]
-FLOAT32 += [("gd", f"float32 {name}", {"optimizer": name}) for name in OPTIMIZERS]
+FLOAT32 += [("gd", f"float32 {name}", {"optimizer": name}) for name in OPTIMIZERS if name != "polyak"]
 
 
 EASY = {"name": "ridge", "data": "conditioned(condition=2, features=12, noise=0.1)"}

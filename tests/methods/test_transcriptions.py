@@ -105,6 +105,8 @@ def results(problem, tmp_path_factory):
     switching = {**SWITCH, "problem": constrained, "uplink": TOP, "downlink": TOP, "rounds": SWITCH_ROUNDS}
     runs += [{"method": method, "evaluate_every": 50, **switching} for method in ("safe_ef", "cgd")]
     runs += [{"label": f"{name} partial", "method": name, **switching, **TWO} for name in ("safe_ef", "cgd")]
+    runs += [{"label": "local steps", "method": "safe_ef", "local_steps": 3, **switching}]
+    runs += [{"method": "primal_dual", "dual_step": 0.3, **switching}]
     counterexample = {
         "problem": {"name": "l1_norm"},
         "x0": f"vector([{COUNTEREXAMPLE_STEP / 2}, -1])",
@@ -123,7 +125,7 @@ def results(problem, tmp_path_factory):
 
 
 def test_every_method_has_a_transcription():
-    assert {settings["method"] for settings, _, _ in CASES.values()} | {"safe_ef", "cgd"} == set(NAMES)
+    assert {settings["method"] for settings, _, _ in CASES.values()} | {"safe_ef", "cgd", "primal_dual"} == set(NAMES)
 
 
 @pytest.mark.parametrize("label", CASES)
@@ -146,6 +148,17 @@ def test_safe_ef_is_algorithm_1(problem, results):
 def test_cgd_is_the_switch_without_the_buffer(problem, results):
     _, last = paper.algorithm_1(problem, **SWITCH, budget=BUDGET, rounds=SWITCH_ROUNDS, feedback=False)
     np.testing.assert_allclose(results["cgd"].x, last, rtol=0, atol=1e-9)
+
+
+def test_local_steps_keep_to_the_branch(problem, results):
+    feasible = paper.fedsgm(problem, **SWITCH, budget=BUDGET, rounds=SWITCH_ROUNDS, local_steps=3)
+    assert 20 < len(feasible) < SWITCH_ROUNDS - 20
+    np.testing.assert_allclose(results["local steps"].x, np.mean(feasible, axis=0), rtol=0, atol=1e-9)
+
+
+def test_primal_dual(problem, results):
+    expected = paper.primal_dual(problem, **SWITCH, dual_step=0.3, budget=BUDGET, rounds=SWITCH_ROUNDS)
+    np.testing.assert_allclose(results["primal_dual"].x, expected, rtol=0, atol=1e-9)
 
 
 def test_sampled_workers_decide_the_switch_and_keep_their_buffers(problem, results):

@@ -50,6 +50,31 @@ def algorithm_1(f, step, threshold, budget, rounds, feedback=True, present=lambd
     return feasible, x
 
 
+def fedsgm(f, step, threshold, budget, rounds, local_steps):
+    """Algorithm 1 with local steps along the branch that the server chose. Returns the feasible iterates."""
+    (x, e), w, feasible = zeros(f), np.zeros(f.d), []
+    for _ in range(rounds):
+        passed, y = f.of_class(x, +1)[0].mean() - budget <= threshold, x
+        feasible += [x] if passed else []
+        for _ in range(local_steps):
+            y = y - step * (f.of_class(y, -1)[1] + f.l2 * y if passed else f.of_class(y, +1)[1])
+        v = top(corrected := e + (x - y) / step, K)
+        e, w = corrected - v, w - step * v.mean(axis=0)
+        x = x + top(w - x, K)
+    return feasible
+
+
+def primal_dual(f, step, dual_step, threshold, budget, rounds):
+    (x, e), w, multiplier = zeros(f), np.zeros(f.d), 0.0
+    for _ in range(rounds):
+        g, grad_g = f.of_class(x, +1)
+        multiplier = max(0, multiplier + dual_step * (g.mean() - budget - threshold))
+        v = top(corrected := e + f.of_class(x, -1)[1] + f.l2 * x + multiplier * grad_g, K)
+        e, w = corrected - v, w - step * v.mean(axis=0)
+        x = x + top(w - x, K)
+    return x
+
+
 def ef14(f, chance, step, participants=None):
     x, e = zeros(f)
     for t in range(T):

@@ -1,7 +1,4 @@
-"""The default step where none follows from smoothness: for switching between f and g, and for subgradients.
-
-Its constants were tuned on Neyman–Pearson problems; bench/default_step.py measures it on others.
-"""
+"""The default step along subgradients, where there is no constraint and none follows from smoothness."""
 
 import math
 from collections.abc import Callable
@@ -14,7 +11,7 @@ from fedsim.compressors.codec import Codec
 from fedsim.core.arrays import Array
 from fedsim.core.components import NonNegative
 from fedsim.core.jit import kernel
-from fedsim.methods.parts.optimizers import Optimizer
+from fedsim.methods.parts.optimizers import Optimizer, lag
 from fedsim.problems.facts import Facts
 
 _GROWTH = 0.05
@@ -53,8 +50,8 @@ def _direction(gradient: Array, sums: Array, scalars: Array, drift: float, steps
 class Adaptive(Optimizer):
     """A settling AdaGrad-norm step s, plus a slow drift: m ← m·t/(t + 1.75) + drift·s. `step` is a distance.
 
-    The plain steps bounce across the constraint's boundary and cancel. What does not cancel builds up in m,
-    and carries the iterate along the boundary.
+    The plain steps bounce across a kink or a boundary and cancel. What does not cancel builds up in m,
+    and carries the iterate along it.
     """
 
     drift: NonNegative = _MAX_DRIFT
@@ -62,10 +59,7 @@ class Adaptive(Optimizer):
     @classmethod
     def for_links(cls, *codecs: Codec) -> Self:
         """Compression holds an entry back for about 1/δ rounds, and a drift that builds faster oscillates."""
-        delays = (1 + codec.omega if math.isnan(codec.delta) else 1 / codec.delta for codec in codecs)
-        # Top-K sends the most overdue entries first, and a random choice does not.
-        lag = sum(delay * (1 if codec.deterministic else 3) for codec, delay in zip(codecs, delays, strict=True))
-        return cls(float(f"{min(_MAX_DRIFT, 1.6 / lag):.3g}"))
+        return cls(float(f"{min(_MAX_DRIFT, 1.6 / sum(map(lag, codecs))):.3g}"))
 
     def direction(self, gradient: Array, memory: dict[str, Any], steps: int) -> Array:
         if not memory:

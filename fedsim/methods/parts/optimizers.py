@@ -8,10 +8,12 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from fedsim.compressors.codec import Codec
 from fedsim.core.arrays import Array
 from fedsim.core.components import Component, Positive
 from fedsim.problems.facts import Facts
 from fedsim.problems.local_optimizers import Decay
+from fedsim.problems.prox import ProxTerm
 
 Schedule: TypeAlias = Literal["constant", "inverse_sqrt", "linear", "cosine"]
 
@@ -20,8 +22,16 @@ NAMES = {
     "momentum": "fedsim.methods.parts.optimizers:Momentum",
     "adagrad_norm": "fedsim.methods.parts.optimizers:AdaGradNorm",
     "adaptive": "fedsim.methods.parts.adaptive:Adaptive",
+    "polyak": "fedsim.methods.parts.polyak:Polyak",
     "adam": "fedsim.methods.parts.optimizers:Adam",
 }
+
+
+def lag(codec: Codec) -> float:
+    """For about how many rounds error feedback over this codec holds an entry back."""
+    delay = 1 + codec.omega if math.isnan(codec.delta) else 1 / codec.delta
+    # Top-K sends the most overdue entries first, and a random choice does not.
+    return delay if codec.deterministic else 3 * delay
 
 
 class Optimizer(Component, ABC):
@@ -36,6 +46,10 @@ class Optimizer(Component, ABC):
         """A step size that suits this optimizer, given one that suits the gradient itself."""
         return plain_step()
 
+    def gain(self, memory: dict[str, Any]) -> float | None:
+        """The last direction over its gradient, if that is a number. A prox needs it."""
+        return None
+
 
 @dataclass(frozen=True)
 class SGD(Optimizer):
@@ -43,6 +57,9 @@ class SGD(Optimizer):
 
     def direction(self, gradient: Array, memory: dict[str, Any], steps: int) -> Array:
         return gradient
+
+    def gain(self, memory: dict[str, Any]) -> float:
+        return 1.0
 
 
 @dataclass(frozen=True)
@@ -70,6 +87,9 @@ class AdaGradNorm(Optimizer):
 
     def auto_step(self, plain_step: Callable[[], float], facts: Facts) -> float:
         return facts.length_scale
+
+    def gain(self, memory: dict[str, Any]) -> float:
+        return 1 / (math.sqrt(memory.get("squares", 0.0)) or 1.0)
 
 
 @dataclass(frozen=True)
@@ -114,3 +134,9 @@ class Stepper:
         size = self.size * self._decay()
         self.steps += 1
         return size * self.optimizer.direction(gradient, self.memory, self.steps)
+
+    def proximal_step(self, w: Array, gradient: Array, term: ProxTerm) -> Array:
+        """prox_γr(w − γ·gradient), with this step's γ."""
+        size = self.size * self._decay()
+        moved = w - self.step(gradient)
+        return term.prox(moved, size * (self.optimizer.gain(self.memory) or 0.0))

@@ -5,7 +5,8 @@ from typing import Literal, TypeAlias
 
 from fedsim.core.arrays import Array
 
-OutputKind: TypeAlias = Literal["last", "mean", "weighted"]
+OutputKind: TypeAlias = Literal["last", "mean", "weighted", "recent"]
+_POWERS = {"last": 0, "mean": 0, "weighted": 1, "recent": 3}
 
 
 @dataclass
@@ -18,9 +19,9 @@ class Output:
     total_weight: float = 0.0
 
     @property
-    def weight(self) -> int:
+    def weight(self) -> float:
         """The weight of the iterate that this round started from."""
-        return self.round + 1 if self.kind == "weighted" else 1
+        return float(self.round + 1) ** _POWERS[self.kind]
 
     def add(self, x: Array) -> None:
         """Count the iterate that this round started from."""

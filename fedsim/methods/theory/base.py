@@ -11,6 +11,7 @@ from fedsim.compressors.operators.floats import Float64
 from fedsim.core import state
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
+from fedsim.methods.parts.output import OutputKind
 from fedsim.problems.base import Oracle, Problem
 from fedsim.problems.facts import Facts
 
@@ -39,6 +40,9 @@ class Theory:
     working_vectors = 1
     """How many arrays with a row a worker a round holds at once, besides the state."""
 
+    takes_several_constraints = False
+    """Whether it does, and one on each worker too."""
+
     def __init__(self, method: Any, facts: Facts) -> None:
         self.m, self.facts = method, facts
 
@@ -63,6 +67,9 @@ class Theory:
     def kept_vectors(self) -> int:
         """How many arrays of the model's size the state has for each worker."""
         return state.count_per_worker(inspect.get_annotations(self.m.worker_start).get("return"))
+
+    def default_output(self) -> OutputKind:
+        return self.m.default_output  # type: ignore[no-any-return]
 
     def gradients_a_round(self) -> int:
         return 1
@@ -102,7 +109,7 @@ class Theory:
     def linear_rate_applies(self) -> bool:
         """Whether this is the setting of the linear rates: smooth, strongly convex, exact gradients, last iterate."""
         facts = self.facts
-        if facts.instance.constrained or facts.batch or facts.output != "last":
+        if facts.instance.constrained or facts.prox_term or facts.batch or facts.output != "last":
             return False
         if not (facts.smooth and facts.convex and facts.strongly_convex):
             return False

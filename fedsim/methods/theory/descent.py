@@ -17,6 +17,7 @@ class DescentTheory(Theory):
     needs_convexity = True
     allows_batches = False
     allows_sampling = False
+    allows_prox = False
 
     def largest_step(self) -> float:
         """The theorem's γ on a smooth problem, with an exact downlink."""
@@ -36,6 +37,8 @@ class DescentTheory(Theory):
         require(self.facts.convex or not self.needs_convexity, "a convex problem")
         require(not self.facts.batch or self.allows_batches, "exact gradients, not minibatches")
         require(self.share == 1 or self.allows_sampling, "every worker in every round")
+        covered = self.allows_prox and self.m.downlink.exact
+        require(not self.facts.prox_term or covered, "a problem without l1 or domain")
         assert step is not None
         return step
 
@@ -63,6 +66,8 @@ class DescentTheory(Theory):
 
     def auto_optimizer(self) -> str:
         adapts = self.facts.rules.get("step") == "auto" and (self.m.handles_constraint or not self.facts.smooth)
+        if adapts and self.facts.prox_term:
+            return "adagrad_norm"
         return str(Adaptive.for_links(self._uplink, self.m.downlink)) if adapts else "sgd"
 
     def auto_horizon(self) -> int | None:
@@ -95,7 +100,7 @@ class OwnTheory(DescentTheory):
 
 class GDTheory(DescentTheory):
     needs_convexity = False
-    allows_batches = allows_sampling = True
+    allows_batches = allows_sampling = allows_prox = True
 
     def largest_step(self) -> float:
         facts, variance = self.facts, self.sampling_variance

@@ -103,7 +103,7 @@ class LearnedShiftsTheory(ShiftsTheory):
 
 
 class DianaTheory(LearnedShiftsTheory):
-    allows_batches = True
+    allows_batches = allows_prox = True
 
     def theory_alpha(self) -> float:
         return float(1 / (1 + self.m.uplink.omega))

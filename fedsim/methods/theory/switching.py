@@ -3,15 +3,39 @@
 import math
 
 from fedsim.core.errors import InputError
+from fedsim.methods.parts.constraints import OfMean
+from fedsim.methods.parts.optimizers import SGD
+from fedsim.methods.parts.output import OutputKind
+from fedsim.methods.parts.polyak import Polyak
 from fedsim.methods.theory.base import Bound, at_most, require
-from fedsim.methods.theory.descent import DescentTheory
+from fedsim.methods.theory.constrained import ConstrainedTheory
 from fedsim.methods.theory.error_feedback import EF14Theory, error_norms, require_subgradient_theorem
 
 
-class SwitchingTheory(DescentTheory):
+class SwitchingTheory(ConstrainedTheory):
     def check(self) -> None:
         if self.m.switching != self.facts.constrained:
             raise InputError("switching follows from the problem. To skip a constraint, set ignore_constraint = true.")
+        if (self.m.reach is not None) != self.paced:
+            raise InputError('reach is the first distance of optimizer = "polyak", and of no other')
+        super().check()
+
+    @property
+    def paced(self) -> bool:
+        return isinstance(self.m.optimizer, Polyak)
+
+    def revision(self) -> str | None:
+        return "the default step under a constraint" if self.paced else None
+
+    def default_output(self) -> OutputKind:
+        return "recent" if self.paced else super().default_output()
+
+    def auto_optimizer(self) -> str:
+        paced = self.facts.constrained or self.gradients_a_round() > 1
+        return "polyak" if paced and self.facts.rules.get("step") == "auto" else super().auto_optimizer()
+
+    def auto_reach(self) -> float | None:
+        return self.facts.reach if self.paced else None
 
     def auto_switching(self) -> bool:
         return self.facts.constrained
@@ -35,6 +59,8 @@ class SwitchingTheory(DescentTheory):
         """The theorems' R, after a check of their assumptions."""
         require_subgradient_theorem(self)
         m, facts = self.m, self.facts
+        require(m.constraints == OfMean(), "one constraint, on the workers' mean")
+        require(self.gradients_a_round() == 1, "local_steps = 1")
         if self.noisy:
             require(m.downlink.exact, "an uncompressed downlink when the oracles are noisy")
             require(m.uplink.deterministic, "a deterministic compressor, such as top_k, when the oracles are noisy")
@@ -66,8 +92,16 @@ class CGDTheory(SwitchingTheory):
 class SafeEFTheory(SwitchingTheory):
     worker_metrics = staticmethod(error_norms)
 
+    def check(self) -> None:
+        if self.m.local_steps > 1 and not isinstance(self.m.optimizer, SGD | Polyak):
+            raise InputError(f'a worker cannot take local steps by {self.m.optimizer}. Set optimizer = "sgd".')
+        super().check()
+
+    def gradients_a_round(self) -> int:
+        return int(self.m.local_steps)
+
     def practical_step(self) -> float:
-        return EF14Theory(self.m, self.facts).practical_step()
+        return EF14Theory(self.m, self.facts).practical_step() / self.gradients_a_round()
 
     def theory_step(self) -> float:
         return self.radius() * math.sqrt(self.m.uplink.delta * self.m.downlink.delta / self.facts.T) / self.facts.M

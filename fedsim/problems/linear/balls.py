@@ -1,13 +1,11 @@
 """The constraint g(x) = ‖x‖ − radius."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 
 from fedsim.core.arrays import Array
-
-Norm: TypeAlias = Literal["l2", "l1", "linf"]
+from fedsim.problems.prox import Norm
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from fedsim.core.arrays import Array
+from fedsim.core.errors import InputError
 from fedsim.core.space import Space
 from fedsim.data.dataset import Dataset
 from fedsim.data.loading import load
-from fedsim.problems.base import Instance, Optimum, Smoothness
+from fedsim.problems.base import Instance, Optimum, Smoothness, constraint_names
 from fedsim.problems.linear import reference, spectra
-from fedsim.problems.linear.losses import LogisticLoss, SquaredLoss
+from fedsim.problems.linear.losses import LogisticLoss, SoftmaxLoss, SquaredLoss
 from fedsim.problems.linear.models import LinearProblem
 from fedsim.problems.linear.oracle import LossTerm
 from fedsim.problems.linear.pooled import PooledTerm
@@ -35,18 +36,22 @@ class LinearInstance(Instance):
             return PooledTerm(self.loss, shape, rows.features, rows.targets, rows.owners, workers, **constants)
 
         penalties = {"l2": problem.l2, "nonconvex": problem.nonconvex}
-        if (budget := problem.class_budget()) is None:
+        labels = list(range(data.classes)) if len(shape) > 1 else [-1, 1]
+        if not (budgets := problem.class_budgets(len(labels))):
             self.terms = {"objective": term(data.train, **penalties)}
         else:
-            self.terms = {
-                "objective": term(data.train.where(data.train.targets < 0), **penalties),
-                "constraint": term(data.train.where(data.train.targets > 0), offset=-budget),
-            }
+            first, *others = (data.train.where(data.train.targets == label) for label in labels)
+            if not all(rows.targets.size for rows in (first, *others)):
+                raise InputError("every class needs some training rows")
+            self.terms = {"objective": term(first, **penalties)}
+            for name, rows, budget in zip(constraint_names(len(budgets)), others, budgets, strict=True):
+                self.terms[name] = term(rows, offset=-budget)
+            self.constraint_count = len(budgets)
         self.objective = self.terms["objective"]
         self.rows = int(self.objective.counts.sum())
         self.held_out = {"test": term(data.test)} if data.test else {}
         self.space = Space(math.prod(shape), "float64", workers, (shape,) if len(shape) > 1 else ())
-        self.constrained = budget is not None or self.ball is not None
+        self.constrained = bool(budgets) or self.ball is not None
         self.convex = not problem.nonconvex
         self.work = data.train.features.size * self.space.size / width
         self.evaluation_work = self.work + 4 * self.space.size * workers
@@ -130,8 +135,13 @@ class LinearInstance(Instance):
     def _optimum(self) -> Optimum | None:
         if not self.convex or self.problem.reference is False:
             return None
-        constraint = self.terms.get("constraint") or self.ball
-        found = reference.minimise(self.objective, constraint, at_any_cost=bool(self.problem.reference))
+        limits = [term for name, term in self.terms.items() if name != "objective"]
+        if self.problem.binds_each_worker:
+            limits = [own for term in limits for own in term.by_worker()]
+        prox_term, at_any_cost = self.problem.prox_term(), bool(self.problem.reference)
+        if prox_term or len(limits) > 1 or (limits and isinstance(self.loss, SoftmaxLoss)):
+            return reference.minimise_composite(self.objective, limits, self.ball, prox_term, at_any_cost)
+        found = reference.minimise(self.objective, limits[0] if limits else self.ball, at_any_cost)
         if found and found.attained and not self.problem.l2 and isinstance(self.loss, SquaredLoss | LogisticLoss):
             return replace(found, unique=found.unique or self.objective.floor > 0)
         return found

@@ -8,16 +8,20 @@ from fedsim.core.components import NonNegative, Positive
 from fedsim.core.errors import InputError
 from fedsim.core.space import Space
 from fedsim.data.options import DataOptions
-from fedsim.problems.base import Instance, Oracle
-from fedsim.problems.linear.balls import Ball, Norm
+from fedsim.problems.base import Constrain, Instance, Oracle
+from fedsim.problems.linear.balls import Ball
 from fedsim.problems.linear.losses import LOSSES, Loss
 from fedsim.problems.linear.oracle import LinearOracle
+from fedsim.problems.prox import Domain, Norm, ProxTerm
 from fedsim.problems.sampling import Sampled, select_workers
 
 
 @dataclass(frozen=True, kw_only=True)
 class LinearProblem(Sampled, DataOptions):
     l2: NonNegative = 0.0
+    l1: NonNegative = 0.0
+    domain: Domain | None = None
+    constrain: Constrain = "mean"
     nonconvex: NonNegative = 0.0
     """λ, which adds λ·Σ x_j²/(1 + x_j²)."""
     reference: bool | None = None
@@ -26,9 +30,12 @@ class LinearProblem(Sampled, DataOptions):
     def loss_function(self) -> Loss:
         raise NotImplementedError
 
-    def class_budget(self) -> float | None:
-        """The budget on the +1 rows' mean loss, if they are a constraint and not part of the objective."""
-        return None
+    def class_budgets(self, classes: int) -> list[float]:
+        """A budget on the mean loss of each class but the first, if those are constraints and not in the objective."""
+        return []
+
+    def prox_term(self) -> ProxTerm | None:
+        return ProxTerm(self.l1, self.domain) if self.l1 or self.domain else None
 
     def ball(self) -> Ball | None:
         return None
@@ -97,13 +104,16 @@ class Softmax(MeanLoss):
 
 @dataclass(frozen=True, kw_only=True)
 class NeymanPearson(LinearProblem):
-    """The mean loss of the −1 rows, subject to that of the +1 rows being within `budget`."""
+    """The mean loss of the smallest label's rows, subject to that of every other class being within its `budget`."""
 
-    budget: float
-    loss: Literal["logistic", "hinge"] = "logistic"
+    budget: float | list[float]
+    loss: Literal["logistic", "hinge", "softmax"] = "logistic"
 
     def loss_function(self) -> Loss:
         return LOSSES[self.loss]
 
-    def class_budget(self) -> float:
-        return self.budget
+    def class_budgets(self, classes: int) -> list[float]:
+        budgets = self.budget if isinstance(self.budget, list) else [self.budget] * (classes - 1)
+        if len(budgets) != classes - 1:
+            raise InputError(f"budget has {len(budgets)} entries. It needs {classes - 1}: one a class, but the first.")
+        return budgets

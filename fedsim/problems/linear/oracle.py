@@ -135,7 +135,8 @@ class BallTerm:
 
 
 _GRAD_F, _GRAD_G, _G, _NOISE = range(4)
-"""The oracle's calls, each of which has random streams of its own."""
+_CALLS = 4
+"""The oracle's calls, each of which has random streams of its own, for each constraint."""
 
 
 class LinearOracle(OracleOnRows):
@@ -144,6 +145,8 @@ class LinearOracle(OracleOnRows):
         self.options, self.loss, self.shard = options, loss, shard
         self.ball = BallTerm(ball, workers.size) if ball else None
         self.noisy = bool(options.batch or options.constraint_batch or options.constraint_noise)
+        self._limits = ["constraint"] if ball else [name for name in shard if name.startswith("constraint")]
+        self._own_limits = options.binds_each_worker
         self._terms: dict[tuple[str, int | None, bool], LossTerm] = {}
 
     def _term(self, name: str, batch: int | None = None, own: bool = False) -> LossTerm:
@@ -168,10 +171,10 @@ class LinearOracle(OracleOnRows):
         self.samples += term.counts
         return term
 
-    def _constraint(self, batch: int | None, call: int) -> LossTerm | BallTerm:
-        if not self.ball and "constraint" not in self.shard:
+    def _constraint(self, j: int, batch: int | None, call: int) -> LossTerm | BallTerm:
+        if not self._limits:
             raise NotImplementedError("this problem has no constraint")
-        return self.ball or self._counted("constraint", batch, call)
+        return self.ball or self._counted(self._limits[j], batch, call + _CALLS * j, self._own_limits)
 
     def grad_f(self, x: Array) -> Array:
         return self._counted("objective", self.options.batch).gradient(x)
@@ -196,19 +199,24 @@ class LinearOracle(OracleOnRows):
     def hessian(self, x: Array) -> Array:
         return self._counted("objective").hessian(x)
 
-    def g(self, x: Array) -> Array:
-        values = self._constraint(self.options.constraint_batch, _G).value(x)
+    def g(self, x: Array, j: int = 0) -> Array:
+        values = self._constraint(j, self.options.constraint_batch, _G).value(x)
         if self.draws and self.options.constraint_noise:
-            values += self.options.noise_on_g(self.draws.child(_NOISE))
+            values += self.options.noise_on_g(self.draws.child(_NOISE + _CALLS * j))
         return values
 
-    def grad_g(self, x: Array) -> Array:
-        return self._constraint(self.options.batch, _GRAD_G).gradient(x)
+    def constraints(self, x: Array) -> Array:
+        return np.column_stack([self.g(x, j) for j in range(len(self._limits))])
+
+    def grad_constraint(self, x: Array, j: int = 0) -> Array:
+        return self._constraint(j, self.options.batch, _GRAD_G).gradient(x)
+
+    grad_g = grad_constraint
 
     def _measures(self, x: Array, objective: Array) -> dict[str, Array]:
         measures = {"objective": objective}
-        if self.ball or "constraint" in self.shard:
-            measures["constraint"] = (self.ball or self._term("constraint")).value(x)
+        for name in self._limits:
+            measures[name] = (self.ball or self._term(name, own=self._own_limits)).value(x)
         if "test" in self.shard:
             measures["test_loss"] = self._term("test").value(x)
             if self.loss.targets != "numbers":

@@ -1,6 +1,6 @@
 """A sum of losses over pooled rows, and how those rows are dealt."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -70,6 +70,15 @@ class PooledTerm:
             "weight": self.weight,
             "penalty": np.array([self.l2, self.nonconvex, self.offset], float),
         }
+
+    def by_worker(self) -> list["PooledTerm"]:
+        """The same mean over each worker's own rows, for those who have any."""
+        order, bounds = self._layout
+        return [
+            replace(self, features=self.features[rows], targets=self.targets[rows], owners=self.owners[rows])
+            for rows in np.split(order, bounds[1:-1])
+            if rows.size
+        ]
 
     @cached_property
     def norm(self) -> float:

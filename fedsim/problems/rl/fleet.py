@@ -28,7 +28,7 @@ MEAN, VARIANCE = "observation_mean", "observation_variance"
 
 @dataclass(frozen=True, kw_only=True)
 class Fleet(PPO):
-    """Maximise the workers' mean return, with their mean episode cost within `budget`."""
+    """Maximise the workers' mean return, with their mean episode cost, or that of each, within `budget`."""
 
     output = "last"
     default_step: ClassVar[float] = 1e-3

@@ -11,7 +11,7 @@ from fedsim.core.randomness import Draws, Purpose
 from fedsim.core.space import Space
 from fedsim.core.state import PerWorker
 from fedsim.links import ServerLink
-from fedsim.problems.base import Oracle, Problem
+from fedsim.problems.base import Constrain, Oracle, Problem
 from fedsim.problems.neural.options import Discount, Trace
 from fedsim.problems.rl.agent import COST, REWARD, Agent, Surrogates
 from fedsim.problems.rl.robots import Robots
@@ -25,6 +25,7 @@ class PPO(Problem):
 
     budget: NonNegative | None = None
     """For the mean cost of an episode."""
+    constrain: Constrain = "mean"
     horizon: Count = 1000
     """The most steps in an episode."""
     robots: Count = 8

@@ -24,6 +24,7 @@ from fedsim.runtime.run.samples import sum_over_rounds
 from fedsim.runtime.run.schedule import HistorySchedule
 from fedsim.runtime.run.stopping import StopRule
 from fedsim.runtime.run.stopwatch import Stopwatch
+from fedsim.runtime.run.summary import Summary
 
 _PROGRESS_SECONDS = 0.2
 _CONTINUE = Verdict.CONTINUE
@@ -41,6 +42,7 @@ class ServerRun:
         self.method = plan.method()
         self.coordinator = plan.problem().coordinator(plan.space)
         state.restore(self.coordinator.state, plan.coordinator_state)
+        self.summary = Summary(plan, self.coordinator)
         self.links = self._connect()
         self.rule = StopRule(plan)
         self.schedule = HistorySchedule(plan)
@@ -93,7 +95,7 @@ class ServerRun:
         if not isinstance(self.s, ServerState):
             raise InputError("server_start must return a fedsim.ServerState, or a dataclass derived from it")
         state.flatten(self._state())  # refuses now what the first checkpoint would
-        self.s.output.kind = self.plan.output
+        self.s.output.kind, self.s.prox_term = self.plan.output, self.summary.prox_term
 
     def _restore(self, head: Row) -> None:
         links = self.links
@@ -125,7 +127,7 @@ class ServerRun:
         recorded = ending or self.schedule.due(self.round, total_bytes) or (tested and self.schedule.dense)
         judged = referee is not None and referee.due(self.round, total_bytes)
         row = None
-        if recorded or judged or tested or (rule.watches_distance and rule.near(s.output.value(s.x))):
+        if recorded or judged or tested or (rule.watches_distance and rule.near(s.output.value(s.reported))):
             row = self._evaluate()
             if not math.isfinite(row["objective"]):
                 ending = "diverged"
@@ -168,13 +170,17 @@ class ServerRun:
         while True:
             output.round = done
             if counts_all:
-                output.add(s.x)
+                output.add(s.reported)
             self._round(done)
             ledger.end_round()
             self.round = done = done + 1
             if done >= until_round or ledger.total_bytes > until_bytes or perf_counter() >= until_time:
                 return
-            if interruption.signal or rule.blown_up(s.x) or (rule.watches_distance and rule.near(output.value(s.x))):
+            if (
+                interruption.signal
+                or rule.blown_up(s.x)
+                or (rule.watches_distance and rule.near(output.value(s.reported)))
+            ):
                 return
 
     def _status(self, ending: str) -> str:
@@ -185,7 +191,7 @@ class ServerRun:
         return ending
 
     def _outcome(self, status: str, history: list[Row]) -> Outcome:
-        x, ledger, codecs = self.s.output.value(self.s.x), self.links.ledger, self.method.codecs()
+        x, ledger, codecs = self.s.output.value(self.s.reported), self.links.ledger, self.method.codecs()
         traffic = {
             "channels": {name: self.plan.settings[name] for name in codecs},
             "uncompressed": not ledger.compressed and all(codec.exact for codec in codecs.values()),
@@ -205,16 +211,16 @@ class ServerRun:
 
     def _evaluate(self) -> Row:
         plan, s = self.plan, self.s
-        x = s.output.value(s.x)
+        x = s.output.value(s.reported)
         self.links.announce(Verdict.EVALUATE)
-        points = [x] if x is s.x else [x, s.x]
+        points = [x] if x is s.reported else [x, s.reported]
         at_points, of_state, gradient = measure_workers(self.transport, self.cohorts, points, self._briefing())
         self._count_samples(of_state.pop("busiest"))
         self._stopwatch.read(float(of_state.pop("compile_seconds").max()))
         if self.round == 0:
             self._stopwatch.seconds = 0.0
-        measured = self.coordinator.summarise(at_points[0])
-        last = measured if x is s.x else self.coordinator.summarise(at_points[1])
+        measured = self.summary.columns(x, at_points[0])
+        last = measured if x is s.reported else self.summary.columns(s.reported, at_points[1])
         samples = int(of_state.pop("samples").sum())
         means = {name: float(values.sum() / values.size) for name, values in of_state.items()}
         averaged = plan.output != "last"
@@ -227,7 +233,7 @@ class ServerRun:
             "feasible_rounds": s.output.count if self.method.handles_constraint else None,
             "gap": plan.optimum and measured["objective"] - plan.optimum.value,
             "distance": self.rule.distance(x),
-            "grad_norm": None if gradient is None else math.sqrt(gradient.dot(gradient)) / plan.space.workers,
+            "grad_norm": None if gradient is None else self.summary.grad_norm(x, gradient),
             "bound": plan.bound and plan.bound.at(self.round),
             **self.links.ledger.columns(),
             "samples": samples,

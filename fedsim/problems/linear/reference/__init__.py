@@ -8,8 +8,9 @@ import numpy as np
 from fedsim.problems.base import Optimum
 from fedsim.problems.linear.balls import Ball
 from fedsim.problems.linear.pooled import PooledTerm
-from fedsim.problems.linear.reference import barrier, programmes
+from fedsim.problems.linear.reference import barrier, conic, programmes
 from fedsim.problems.linear.reference.newton import Unsolved
+from fedsim.problems.prox import ProxTerm
 
 AFFORDABLE = 20e9
 """Nanoseconds. Costs are estimated from sizes, so a study has an optimum on every machine or on none."""
@@ -33,3 +34,12 @@ def minimise(objective: PooledTerm, constraint: PooledTerm | Ball | None, at_any
             except Unsolved:
                 continue
     return None
+
+
+def minimise_composite(
+    objective: PooledTerm, limits: list[PooledTerm], ball: Ball | None, term: ProxTerm | None, at_any_cost: bool
+) -> Optimum | None:
+    """The same with a prox term, or with any number of terms that must be at most 0."""
+    if not at_any_cost and conic.cost(objective, limits) > AFFORDABLE:
+        return None
+    return conic.solve(objective, limits, ball, term or ProxTerm())

@@ -1,0 +1,90 @@
+"""The default step of the methods that switch. It is the same in any units of f, g and x.
+
+Workers scale a subgradient before they compress it, so their messages are steps. One along f′ has a length D that
+falls. One along g′ has Polyak's length, which just reaches the constraint's boundary, and together they make a
+projected step. bench/balls.py and bench/default_step.py measure the rule.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fedsim.core.arrays import Array
+from fedsim.links import ServerLink, WorkerLinks
+from fedsim.methods.parts.optimizers import Optimizer, Stepper
+from fedsim.problems.facts import Facts
+
+_STEP = 3.0
+_INFEASIBLE_ROUND = 1 / 32
+"""What any round adds to the count of steps, so that they fall where no point is feasible too."""
+_OVERSHOOT = 0.03
+"""A step along g′ passes the boundary by this share of D, since it would otherwise only approach a curved one."""
+_MOST_DRIFT, _DRIFT_BY_LAG = 0.6, 1.2
+
+
+@dataclass(frozen=True)
+class Polyak(Optimizer):
+    """Falling lengths along f′, Polyak's along g′, and momentum. For safe_ef and cgd; `step` has no unit."""
+
+    def direction(self, gradient: Array, memory: dict[str, Any], steps: int) -> Array:
+        return gradient
+
+    def auto_step(self, plain_step: Callable[[], float], facts: Facts) -> float:
+        return _STEP
+
+
+def agreed_step(subgradients: Array, server: ServerLink) -> float:
+    """The workers' end of `Pace.announce`."""
+    server.send(np.sqrt(np.square(subgradients).sum(axis=1)))
+    return server.receive_scalar()
+
+
+@dataclass(kw_only=True)
+class Pace(Stepper):
+    radius: float
+    """A running mean of the distance from x⁰."""
+    lag: float
+    """For about how many rounds the links hold an entry back."""
+    feasible: bool = True
+    feasible_steps: int = 0
+    slope: float = 0.0
+    """A running mean of the norms of f_i′."""
+    way: Array | float = 0.0
+    momentum: Array | float = 0.0
+    trend: Array | float = 0.0
+    """The mean of the last `lag` messages or so."""
+
+    def announce(self, excess: float | None, workers: WorkerLinks) -> None:
+        """Hear the norms of this round's subgradients, and answer with what to multiply them by."""
+        norm = float(workers.mean())
+        self.feasible = excess is None
+        self.feasible_steps += self.feasible
+        # Until the first steps have arrived, they are asked for again and again.
+        count = max(self.lag / 2, 1 + self.feasible_steps + _INFEASIBLE_ROUND * self.steps)
+        length = self.size * self._decay() * self.radius / count
+        if excess is None:
+            self.slope += (norm - self.slope) * 4 / (self.feasible_steps + 3)
+            norm = max(norm, self.slope)
+        elif norm:
+            length = min(length, excess / norm + _OVERSHOOT * length)
+        workers.send_scalar(length / norm if norm else 0.0)
+
+    def step(self, gradient: Array) -> Array:
+        """Steps along f′ and g′ nearly cancel. What is left builds up, and carries the iterate along the boundary."""
+        self.steps += 1
+        self.trend += (gradient - self.trend) / self.lag
+        move = gradient
+        if self.feasible:
+            self.momentum *= self.feasible_steps / (self.feasible_steps + 2)
+            move = gradient + self.momentum
+            if np.sum(self.trend * self.momentum) < 0:
+                self.momentum *= 1 - 1 / self.lag
+        # Momentum that builds faster than the links deliver would oscillate.
+        cycle = self.steps / (self.feasible_steps + 1)
+        self.momentum += min(_MOST_DRIFT, _DRIFT_BY_LAG * cycle / self.lag) * gradient
+        self.way += move
+        self.radius += (math.sqrt(np.dot(self.way, self.way)) - self.radius) * 4 / (self.steps + 16)
+        return move
