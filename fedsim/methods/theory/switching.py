@@ -47,7 +47,7 @@ class SwitchingTheory(ConstrainedTheory):
     def auto_slack(self) -> float:
         # Iterates that bounce off the boundary have a mean well inside it, which costs objective.
         facts = self.facts
-        defaults = facts.rules.get("step") == facts.rules.get("threshold") == "auto"
+        defaults = (self.paced or facts.rules.get("step") == "auto") and facts.rules.get("threshold") == "auto"
         exact = not facts.constraint_batch and self.share == 1
         return 0.01 if defaults and facts.constrained and facts.convex and exact else 0.0
 
