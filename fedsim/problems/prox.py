@@ -33,7 +33,7 @@ def _onto_simplex(x: Array, total: float) -> Array:
     """Lower all entries alike, and stop each at 0, until they sum to `total` (Held, Wolfe and Crowder, 1974)."""
     x = x - x.max()  # or else `total` could be lost in rounding
     levels = (np.cumsum(np.sort(x)[::-1]) - total) / np.arange(1, x.size + 1)
-    return np.maximum(x - float(levels.max()), 0)
+    return np.maximum(x - float(levels.max()), 0)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)

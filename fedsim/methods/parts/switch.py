@@ -28,7 +28,7 @@ def switched(m: Any, x: Array, local: Oracle, server: ServerLink) -> Subgradient
     if not m.switching:
         return local.grad_f
     values = m.constraints.report(x, local, server)
-    return local.grad_f if server.receive_flag() else m.constraints.mending(values, m.threshold, local, server)  # type: ignore[no-any-return]
+    return local.grad_f if server.receive_flag() else m.constraints.mending(values, m.threshold, local, server)
 
 
 @dataclass

@@ -51,7 +51,9 @@ class Fleet(PPO):
 
     @property
     def method_defaults(self) -> Mapping[str, Any]:  # type: ignore[override]
-        threshold = -self.margin * (self.budget or 0)
+        # One worker's cost is noisier than the fleet's, so it gets the margin twice.
+        margin = 1 - (1 - self.margin) ** 2 if self.binds_each_worker else self.margin
+        threshold = -margin * (self.budget or 0)
         return {"optimizer": "adam", "step": self.default_step, "schedule": "linear", "threshold": threshold}
 
     @property
