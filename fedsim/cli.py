@@ -121,7 +121,8 @@ def report(
     all_runs: AllRuns = False,
 ) -> None:
     """Write the report of one result folder, or compare several: the page, the tables, and the charts as files."""
-    from fedsim.report.terminal import print_notes
+    from fedsim.report.options import Options
+    from fedsim.report.terminal import print_notes, print_rankings
     from fedsim.report.writing import FIGURES, TABLES, write_report
 
     page = write_report(
@@ -135,6 +136,8 @@ def report(
         formats=formats or ("pdf", "png"),
         all_runs=all_runs,
     )
+    if target:
+        print_rankings(folders, Options.read(downlink_weight, per_worker, link or (), target), all_runs)
     print_notes(folders, all_runs)
     if not no_figures:
         print(f"Figures: {page.with_name(FIGURES)}")

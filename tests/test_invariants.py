@@ -59,6 +59,12 @@ class CohortMean(GD):
 @dataclass(frozen=True, kw_only=True)
 class HiddenState(GD):
     def server_round(self, s, workers):
+        s._calls = getattr(s, "_calls", 0) + 1
+        self.descend(s, workers.mean(self.uplink) / s._calls, workers)
+
+@dataclass(frozen=True, kw_only=True)
+class UndeclaredState(GD):
+    def server_round(self, s, workers):
         s.calls = getattr(s, "calls", 0) + 1
         self.descend(s, workers.mean(self.uplink) / s.calls, workers)
 """
@@ -66,7 +72,8 @@ class HiddenState(GD):
 
 def test_the_check_catches_what_it_is_for(tmp_path):
     (tmp_path / "leaky.py").write_text(LEAKY)
-    runs = [{"method": f"{tmp_path}/leaky.py:{name}"} for name in ("CohortMean", "HiddenState")]
+    runs = [{"method": f"{tmp_path}/leaky.py:{name}"} for name in ("CohortMean", "HiddenState", "UndeclaredState")]
     found = violations({"rounds": 6, "problem": BREAST_CANCER, "run": runs})
     assert any(fault.startswith("at an uneven split, it differs in x") for fault in found["CohortMean"])
     assert [fault.partition(",")[0] for fault in found["HiddenState"]] == ["resumed on another number of ranks"]
+    assert found["UndeclaredState"] == []

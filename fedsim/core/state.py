@@ -29,14 +29,14 @@ def _placement(hint: Any) -> str | None:
 
 
 @cache
-def _fields(cls: type) -> list[tuple[str, str | None]]:
-    return [(field.name, _placement(type_hints(cls)[field.name])) for field in dataclasses.fields(cls)]
+def _fields(cls: type) -> dict[str, str | None]:
+    return {field.name: _placement(type_hints(cls)[field.name]) for field in dataclasses.fields(cls)}
 
 
 def count_per_worker(cls: Any) -> int:
     """How many fields of a state's class are `PerWorker`; 0 if it is no dataclass."""
-    fields = _fields(typing.cast(type, cls)) if dataclasses.is_dataclass(cls) else []
-    return [placement for _, placement in fields].count(PER_WORKER)
+    fields = _fields(typing.cast(type, cls)) if dataclasses.is_dataclass(cls) else {}
+    return list(fields.values()).count(PER_WORKER)
 
 
 def _leaves(node: Any, path: tuple[str, ...], placement: str | None) -> Iterator[tuple[str, Any, str | None]]:
@@ -45,8 +45,11 @@ def _leaves(node: Any, path: tuple[str, ...], placement: str | None) -> Iterator
     elif isinstance(node, Component):
         return
     elif dataclasses.is_dataclass(node):
-        for name, own in _fields(node.__class__):
-            yield from _leaves(getattr(node, name), (*path, name), own or placement)
+        declared = _fields(node.__class__)
+        # An attribute that was never declared is state all the same, unless it is private.
+        for name in getattr(node, "__dict__", declared):
+            if name in declared or not name.startswith("_"):
+                yield from _leaves(getattr(node, name), (*path, name), declared.get(name) or placement)
     elif isinstance(node, dict):
         for key, child in node.items():
             if not isinstance(key, str) or "/" in key:

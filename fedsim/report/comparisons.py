@@ -50,7 +50,8 @@ class Comparison:
         self.title = task_name(self.task)
         self.record = members[0].record
         self.metrics = metrics.measured(run.record for series in members for run in series.runs)
-        self.in_study_order = [Entry(series, options) for series in members]
+        peers = [run.record for series in members for run in series.runs] if options.downlink_weight < 1 else []
+        self.in_study_order = [Entry(series, options, peers) for series in members]
         if len({entry.name for entry in self.in_study_order}) < len(members):
             for entry in self.in_study_order:
                 entry.name = entry.series.name

@@ -70,7 +70,7 @@ class _Display:
         ended = self.statuses.total()
         tally = ", ".join(f"{count} {status}" for status, count in self.statuses.most_common())
         if self.planned <= _LISTED_RUNS:
-            self.say(f"{label}: {status} after {done:,} rounds")
+            self.say(f"{label}: {status} after {done:,} round{'s' * (done != 1)}")
         elif ended == self.planned or (not self.console.is_interactive and ended % max(20, self.planned // 10) == 0):
             self.say(f"{ended} of {self.planned} runs: {tally}")
 

@@ -21,7 +21,12 @@ from fedsim.results.records import Record
 
 REACHED, FINISHED, MISSED, BROKE = "reached", "finished", "missed the target", "breaks the constraint"
 STALLED, TOO_COSTLY, CUT_SHORT = "stalled", "no round within the budget", "cut short by rounds"
+STOPPED_FIRST = "stopped at its own target first"
 SUCCESSES = (REACHED, FINISHED)
+
+
+def _total(row: Any, downlink_weight: float) -> Any:
+    return row["uplink_bytes"] + downlink_weight * row["downlink_bytes"]
 
 
 @dataclass(frozen=True)
@@ -34,21 +39,28 @@ class Target:
     """The most that the constraint may be, if there is one."""
     workers: int | None
     """What bytes are divided by, if they are shown per worker."""
+    downlink_weight: float
 
     @classmethod
-    def of(cls, record: Record, options: Options) -> "Target":
+    def of(cls, record: Record, options: Options, peers: Iterable[Record] = ()) -> "Target":
         stop = record["stop"]
         own = tuple((key, stop[key]) for key in metrics.ERRORS if key in stop)
         thresholds = (options.target,) if options.target else own
         violation = stop.get("violation", 0.0) if record["constrained"] else None
         budget = None if thresholds else stop.get("bytes")
-        return cls(thresholds, budget, violation, record["workers"] if budget and options.per_worker else None)
+        weight = options.downlink_weight
+        if budget:
+            # Runs spend it on both directions in full. Weighted, they are compared at the most that all have spent.
+            lasts = (peer["last"] for peer in peers if peer["stop"].get("bytes") == budget)
+            budget = min([budget, *(_total(last, weight) for last in lasts if _total(last, 1) >= budget)]) or budget
+        return cls(thresholds, budget, violation, record["workers"] if budget and options.per_worker else None, weight)
 
     @property
     def allowance(self) -> str:
         if self.budget is None:
             return ""
-        return f"a budget of {size(self.budget / (self.workers or 1))}{' per worker' if self.workers else ''}"
+        weighted = "" if self.downlink_weight == 1 else f" of up + {self.downlink_weight:g} × down"
+        return f"a budget of {size(self.budget / (self.workers or 1))}{' per worker' if self.workers else ''}{weighted}"
 
     def __str__(self) -> str:
         text = " or ".join(
@@ -76,27 +88,27 @@ def _judge(run: Run, target: Target, options: Options) -> tuple[str, Record]:
     last = run.record["last"]
     if run.status not in SUCCESSES:
         return run.status, last
-    if target.budget and last["uplink_bytes"] + last["downlink_bytes"] > target.budget:
+    if target.budget and _total(last, target.downlink_weight) > target.budget:
         history = run.history
-        within = history[history["uplink_bytes"] + history["downlink_bytes"] <= target.budget]
+        within = history[_total(history, target.downlink_weight) <= target.budget]
         if within.empty or (len(within) == 1 and history["round"].iloc[1] == 1):
             return TOO_COSTLY, last
         last = {key: value for key, value in within.iloc[-1].items() if last.get(key) is not None}
     if target.violation is not None and not last["constraint"] <= target.violation:
         return BROKE, last
-    if target.thresholds and run.status == REACHED and not options.target:
-        return REACHED, last
+    if target.thresholds and run.status == REACHED:
+        return STOPPED_FIRST if options.target else REACHED, last
     return STALLED if stall(run) else MISSED if target.thresholds else FINISHED, last
 
 
 class Entry:
     """A series against its target. Its figures are medians over the seeds."""
 
-    def __init__(self, series: Series, options: Options) -> None:
+    def __init__(self, series: Series, options: Options, peers: Iterable[Record] = ()) -> None:
         self.series = series
         self._options = options
         self.name = series.short_name
-        self.target = Target.of(series.record, options)
+        self.target = Target.of(series.record, options, peers)
         judged = [_judge(run, self.target, options) for run in series.runs]
         self.by_seed = [outcome for outcome, _ in judged]
         self.outcomes = Counter(self.by_seed)

@@ -98,7 +98,9 @@ class Series:
     def shareable_settings(self) -> dict[str, Any]:
         """The method, its settings and the study's choices from lists."""
         chosen = {key: value for key, value in self.record["grid"].items() if key not in _SEEDS}
-        every = {"method": self.record["method"], **chosen, **self.settings, **self.channels}
+        # A rule may give each seed another value.
+        alike = {key: own for key, own in self.settings.items() if all(run.record.get(key) == own for run in self.runs)}
+        every = {"method": self.record["method"], **chosen, **alike, **self.channels}
         simple = {key: value for key, value in every.items() if isinstance(value, str | int | float)}
         return {key: without_folders(value) if isinstance(value, str) else value for key, value in simple.items()}
 

@@ -43,15 +43,12 @@ def print_notes(folders: list[Path], all_runs: bool) -> None:
             print(printable(prefix + note))
 
 
-def print_summary(folder: Path, downlink_weight: float = 1.0) -> None:
-    """The rankings, and where the report is."""
-    options = Options(downlink_weight)
+def print_rankings(folders: list[Path], options: Options, all_runs: bool = False) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 240
-    rankings = [
-        (each, ranking) for each in read_comparisons(open_folders(folder), options) for ranking in each.rankings
-    ]
+    comparisons = read_comparisons(open_folders(folders, all_runs), options)
+    rankings = [(each, ranking) for each in comparisons for ranking in each.rankings]
     in_full = len(rankings) <= _MOST_TABLES
     for comparison, ranking in rankings[:_MOST_LINES]:
         console.print(f"\n{printable(comparison.title)}", style="bold")
@@ -64,6 +61,11 @@ def print_summary(folder: Path, downlink_weight: float = 1.0) -> None:
     if len(rankings) > _MOST_LINES:
         console.print(f"\n… and {len(rankings) - _MOST_LINES} more comparisons in the report.")
     print()
+
+
+def print_summary(folder: Path, downlink_weight: float = 1.0) -> None:
+    """The rankings, and where the report is."""
+    print_rankings([folder], Options(downlink_weight))
     if any((folder / FIGURES).glob("*/[!.]*")):
         print(f"Redraw the earlier figures: fedsim report {shlex.quote(str(folder))}")
     print(f"For a paper: fedsim figure {shlex.quote(str(folder))}\nReport: {folder / layout.REPORT}")

@@ -36,7 +36,9 @@ def answer(ranking: Ranking, options: Options) -> tuple[str, str]:
         if target.thresholds:
             return "", f"No run reached {target}{every}."
         if all(STALLED in entry.outcomes for entry in ranking.entries):
-            return "", "Every run stalled, so none leads." if len(ranking.entries) > 1 else "There is no result."
+            return "", "Every run stalled, so none leads." if len(
+                ranking.entries
+            ) > 1 else f"{best.name} made no headway."
         if BROKE not in best.outcomes:
             return "", f"No run has a result{every}. {best.name}: {best.outcome}."
         ending = ", ".join(f"{key} {number(best.median(key))}" for key in (ranking.metric, "constraint"))

@@ -72,7 +72,7 @@ def check(paths: Iterable[Path]) -> None:
         raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
     if objections:
         more = [f"and {len(objections) - 5} more"] if len(objections) > 5 else []
-        advice = f"Move or remove {'them' if len(objections) > 1 else 'it'}, or use another --out."
+        advice = f"Move or remove {'them' if len(objections) > 1 else 'it'}, or write elsewhere."
         raise InputError(";\n".join(objections[:5] + more) + f". {advice}")
 
 

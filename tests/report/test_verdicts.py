@@ -40,6 +40,21 @@ def test_runs_are_compared_at_their_last_round_within_the_budget(tmp_path, told)
     assert "for a budget of 1.00 kB per worker." in told(per_worker=True)[2]
 
 
+def test_a_weighted_budget_is_the_most_that_all_runs_have_spent(tmp_path, told):
+    budget = {"stop": {"bytes": 2000}, "every": 1, "status": "finished"}
+    add_run(tmp_path, "dense", [1, 0.5, 0.2, 0.1, 0.01], up=250, down=250, **budget)
+    add_run(tmp_path, "sparse", [1, 0.6, 0.4, 0.3, 0.25], up=100, down=400, **budget)
+    assert told()[0]["rank"].to_dict() == {"dense": 1, "sparse": 2}
+    ranking, _, page = told(downlink_weight=0)
+    assert ranking.gap.to_dict() == {"sparse": 0.25, "dense": 0.5}
+    assert "a budget of 400 B of up + 0 × down" in page
+
+
+def test_a_run_that_its_own_target_stopped_has_not_missed_a_stricter_one(tmp_path, told):
+    add_run(tmp_path, "early", [1, 0.1, 1e-3])
+    assert told(target="gap=1e-9")[0].outcome["early"] == "stopped at its own target first"
+
+
 @pytest.mark.parametrize("record", [{"cut_short": True}, {}], ids=["marked", "first release"])
 def test_a_run_that_rounds_cut_short_is_marked(tmp_path, told, record):
     add_run(tmp_path, "short", FAST, up=1, down=1, status="finished", stop={"bytes": 4000}, **record)
