@@ -20,12 +20,12 @@ import tomli_w
 import fedsim
 from bench.hosts_checks import VARIABLES, WHEELS, Checks, output, python_with
 from bench.jobs import ROOT
-from fedsim.results.time_model import Link
 from tests.runtime.jobs import essence
 
 HOSTS = [f"fedsim{os.getpid()}{letter}" for letter in "abc"]
 SWITCH = f"fedsim{os.getpid()}switch"
-SHAPED_MBIT = 20
+SHAPED_MBIT = {"up": [6, 24], "down": [30, 8]}
+"""Of each worker. One is the slower upwards and the other downwards."""
 
 # Each host has its own name, processes and shared memory, and all but the first an empty folder of results.
 BOOT = """
@@ -122,10 +122,10 @@ def run_on_hosts(library, out, rounds):
 
 
 def shape_the_workers_links():
-    bucket = f"root tbf rate {SHAPED_MBIT}mbit burst 3000 latency 1s"
-    for number, host in list(enumerate(HOSTS, 1))[1:]:
-        ip(f"netns exec {host} tc qdisc add dev eth0 {bucket}")
-        ip(f"netns exec {SWITCH} tc qdisc add dev port{number} {bucket}")
+    bucket = "root tbf rate {}mbit burst 3000 latency 1s"
+    for worker, host in enumerate(HOSTS[1:]):
+        ip(f"netns exec {host} tc qdisc add dev eth0 {bucket.format(SHAPED_MBIT['up'][worker])}")
+        ip(f"netns exec {SWITCH} tc qdisc add dev port{worker + 2} {bucket.format(SHAPED_MBIT['down'][worker])}")
 
 
 def write_large_study():
@@ -152,16 +152,27 @@ def the_ledger_is_on_the_wire(library, out):
 
 
 def time_on_slow_links(out):
+    """The hosts run the study with no network of its own. One machine then simulates it."""
     shape_the_workers_links()
-    link = Link.create(f"link(up={SHAPED_MBIT}, down={SHAPED_MBIT}, latency=0)")
-    # The difference between two lengths leaves out the last evaluation, which the model does not charge.
     shaped, _ = run_on_hosts("MPICH", out, [5, 30])
-    figures = []
-    for method in ("gd", "safe_ef"):
-        short, long = (shaped[f"{method},rounds={rounds}"].record["last"] for rounds in (5, 30))
-        modelled, measured = link.seconds(long, 2) - link.seconds(short, 2), long["seconds"] - short["seconds"]
-        figures.append(f"{method}: modelled {modelled:.2f} s, took {measured:.2f} s")
-    return "; ".join(figures)
+    rates = " ".join(f"--set 'network.{way}=per_worker({mbit})'" for way, mbit in SHAPED_MBIT.items())
+    output(f"{sys.executable} -m fedsim run large.toml --ranks 2 --out simulated --set 'rounds=[5, 30]' {rates}")
+
+    def rounds_5_to_30(results, method, column):
+        # The difference leaves out the evaluations, which take no simulated time.
+        short, long = (results[f"{method},rounds={rounds}"].record["last"][column] for rounds in (5, 30))
+        return long - short
+
+    times = {
+        method: (
+            rounds_5_to_30(fedsim.load("simulated"), method, "simulated_seconds"),
+            rounds_5_to_30(shaped, method, "seconds"),
+        )
+        for method in ("gd", "safe_ef")
+    }
+    figures = "; ".join(f"{method}: clock {clock:.2f} s, took {took:.2f} s" for method, (clock, took) in times.items())
+    assert all(abs(clock - took) <= 0.1 * took for clock, took in times.values()), figures
+    return figures
 
 
 def main():
@@ -174,7 +185,7 @@ def main():
                 line = partial(on_the_first_host, library)
                 checks.check(f"{library}: launch/hosts through sshd", checks.quickstart_and_resume, line)
                 checks.check(f"{library}: bytes on the wire", the_ledger_is_on_the_wire, library, checks.new_folder())
-            checks.check(f"MPICH: 25 rounds at {SHAPED_MBIT} Mbit/s run", time_on_slow_links, checks.new_folder())
+            checks.check("MPICH: the clock on unequal links", time_on_slow_links, checks.new_folder())
     checks.end()
 
 

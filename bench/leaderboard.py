@@ -43,7 +43,9 @@ TUNING = {"seeds": 3, "fix": ["eta"]}
 
 def study_of(job: dict[str, Any]) -> dict[str, Any]:
     # Without a constraint, safe_ef is ef14.
-    assert {*MENUS, "safe_ef"} == Method.names.keys(), "every method needs a menu"
+    assert {*MENUS, "safe_ef"} == {name for name in Method.names if not Method.find(name).asynchronous}, (
+        "every method needs a menu"
+    )
     convex = "nonconvex" not in job["problem"]
     runs = [{"method": name, **menu} for name, menu in MENUS.items() if convex or not Method.find(name).uses_optimum]
     problem = {"name": "logistic", "seed": "seed", **job["problem"]}

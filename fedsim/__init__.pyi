@@ -18,7 +18,7 @@ from .core.components import Count as Count, Fraction as Fraction, NonNegative a
 from .core.errors import InputError as InputError, LaunchError as LaunchError, PayloadError as PayloadError
 from .core.space import Space as Space
 from .core.state import PerWorker as PerWorker, Shared as Shared
-from .links import ServerLink as ServerLink, WorkerLinks as WorkerLinks
+from .links import AsynchronousLinks as AsynchronousLinks, ServerLink as ServerLink, WorkerLinks as WorkerLinks
 from .methods.base import (
     AUTO as AUTO,
     FLOAT32 as FLOAT32,

@@ -2,7 +2,7 @@
 
 The two sides make matching calls in the same order. A link holds only the workers that take part in the round.
 `where` is a mask over its `workers`, which leaves out more of them. Both sides must derive the same mask, from
-`coins` or from something sent.
+`coins` or from something sent. Under a deadline the server's `workers` shrinks to those in time as it reads.
 """
 
 from typing import Protocol
@@ -99,3 +99,13 @@ class WorkerLinks(Link, Protocol):
         """Broadcast a number. Returns what the workers decode."""
 
     def send_flag(self, flag: bool | Array) -> None: ...
+
+
+class AsynchronousLinks(WorkerLinks, Protocol):
+    """The server's links in a method that is `asynchronous`. `workers` are those whose messages have just arrived."""
+
+    staleness: Array
+    """For each of `workers`, how often x has been updated since it was sent the model."""
+
+    def wait(self, count: int = 1) -> None:
+        """Set idle workers going on the present model, and let time pass until `count` have answered."""

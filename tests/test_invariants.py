@@ -6,6 +6,7 @@ from fedsim.problems.base import Problem
 from fedsim.testing import violations
 from tests.compressors.examples import COMPRESSORS
 from tests.methods.examples import RUNS
+from tests.network import examples as network
 from tests.problems import examples as convex
 from tests.problems.learning import examples as neural
 from tests.support import BREAST_CANCER
@@ -21,6 +22,10 @@ def assert_conform(runs, **shared):
 def test_methods():
     unlisted = Method.names.keys() - {run["method"] for run in RUNS}
     assert_conform([*RUNS, *({"method": name} for name in sorted(unlisted))], problem=BREAST_CANCER)
+
+
+def test_networks():
+    assert_conform(network.RUNS, problem=BREAST_CANCER)
 
 
 def test_compressors():

@@ -12,7 +12,7 @@ from fedsim.compressors.form import Form
 from fedsim.core import state
 from fedsim.core.arrays import Array
 from fedsim.core.randomness import Draws
-from fedsim.core.rows import RowTable
+from fedsim.core.rows import Rows, RowTable
 from fedsim.wire.frames import Frames, Reader
 
 
@@ -22,13 +22,24 @@ class Channels:
     def __init__(self) -> None:
         self.tables: dict[str, RowTable] = defaultdict(RowTable)
         """The compressors' state, by codec and side. A stream has none before its first message."""
+        self.journal: list[tuple[RowTable, Array, Rows]] | None = None
+        """If it is a list, it gets the state that each message was encoded from, for `take_back`."""
 
     @contextmanager
     def _memory(self, form: Form, side: str, workers: Array) -> Iterator[Memory]:
         table, own = self.tables[f"{form.name} {side}"], form.compressor.start(form.space, workers.size)
         state.restore(own, table.load(workers, state.flatten(own)))
+        if self.journal is not None and side == "sent":
+            self.journal.append((table, workers, {path: rows.copy() for path, rows in state.flatten(own).items()}))
         yield Memory(own, np.arange(workers.size))
         table.save(workers, state.flatten(own))
+
+    def take_back(self, unheard: Array) -> None:
+        """Put these workers' state back to what it was before the journal's messages, and empty the journal."""
+        while self.journal:
+            table, workers, before = self.journal.pop()
+            lost = np.isin(workers, unheard)
+            table.save(workers[lost], {path: rows[lost] for path, rows in before.items()})
 
     def encode(self, form: Form, rows: Array, draws: Draws) -> tuple[Array, Entries]:
         """The rows' messages in one buffer, and what they decode to."""

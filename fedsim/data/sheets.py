@@ -52,7 +52,7 @@ def _head(content: bytes, separator: str) -> Iterator[Row]:
             return
 
 
-def _separator(content: bytes) -> tuple[str, int]:
+def _separator(content: bytes, narrow: bool) -> tuple[str, int]:
     """The separator that cuts most lines into one number of cells, and that number."""
     votes: dict[tuple[str, int], float] = defaultdict(float)
     # A semicolon wins a tie because decimal commas are regular too. Spaces, and lines like comments, count for less.
@@ -61,6 +61,8 @@ def _separator(content: bytes) -> tuple[str, int]:
             for cells in (cells for *_, cells in _head(content, separator) if len(cells) > 1):
                 weight = 0.6 if separator == " " else 1
                 votes[separator, len(cells)] += weight / 1000 if cells[0].startswith("#") else weight
+    if narrow and re.match(rb'\s*"?\w+"?\s*[\r\n]', content):
+        return ";", 1
     if not votes:
         raise InputError("it has no rows, one column only, or a separator other than , ; | tab or space")
     return max(votes, key=votes.__getitem__)
@@ -81,12 +83,13 @@ def _decimal(rows: list[Row], separator: str) -> str:
 class Sheet:
     """A table's `names`, which are none without a header, its `width` and its `columns`."""
 
-    def __init__(self, path: Path, options: DataOptions) -> None:
+    def __init__(self, path: Path, options: DataOptions, narrow: bool = False) -> None:
+        """Only a table that may be `narrow` can have a single column."""
         self.content = text.read(path, options.encoding)
         limits.check_lines(self.content)
         # Given the path of a plain file, pandas reads on several cores.
         self.source = path if options.encoding == "utf-8" and path.suffix.lower() not in text.OPENERS else self.content
-        self.separator, self.width = _separator(self.content)
+        self.separator, self.width = _separator(self.content, narrow)
         head = list(_head(self.content, self.separator))
         whole = [row for row in head if len(row[2]) >= self.width]
         while self.width > 2 and not any(cells[self.width - 1] for *_, cells in whole):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Final
 from fedsim.compressors.codec import Codec, Updates
 from fedsim.compressors.operators.floats import Float64
 from fedsim.core.arrays import Array
-from fedsim.core.components import Component, Count, Fraction, option_fields, type_hints
+from fedsim.core.components import Component, Count, Fraction, Positive, option_fields, type_hints
 from fedsim.core.state import Shared
 from fedsim.links import ServerLink, WorkerLinks
 from fedsim.methods import NAMES
@@ -68,11 +68,17 @@ class Method(Component, ABC):
     """If so, it is never ranked."""
     samples_workers: ClassVar[bool] = True
     """Whether a round has a meaning with only some workers. It also takes a codec marked `Updates("x")`."""
+    asynchronous: ClassVar[bool] = False
+    """If so, `server_round` gets `AsynchronousLinks`, and `worker_round` runs for the workers who are set going."""
 
     participation: Fraction = 1.0
     """The share of the workers that is drawn to take part in each round."""
     workers_per_round: Count | None = None
     """The same as a count."""
+    wait_for: Count | None = None
+    """On a network, the server goes on with the first so many of them."""
+    deadline: Positive | None = None
+    """On a network, the server goes on with those who answer within so many simulated seconds."""
 
     @abstractmethod
     def worker_start(self, x0: Array, local: Oracle, server: ServerLink) -> Any:

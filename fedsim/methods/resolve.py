@@ -89,15 +89,28 @@ def _can_sample(cls: type[Method]) -> bool:
     return cls.samples_workers and any(Updates("x") in cls.notes_on(key) for key in option_fields(cls))
 
 
+def _require_sampling(cls: type[Method], key: str) -> None:
+    if not _can_sample(cls):
+        able = ", ".join(name for name in Method.names if _can_sample(Method.find(name)))
+        raise InputError(f"{key}: this method needs every worker in every round. Drop it, or use {able}.")
+
+
+def check_absences(method: Method, key: str) -> None:
+    """Refuse a method whose workers cannot sit a round out, as `key` would have them."""
+    _require_sampling(type(method), key)
+    for codec in method.updated_vectors().values():
+        if codec.forms[0].remembers:
+            raise InputError(f"{codec.name}: {codec} keeps state at both ends, so no worker can sit a round out")
+
+
 def _check_sampling(method: Method, n: int) -> None:
     key = "workers_per_round" if method.workers_per_round else "participation"
     if method.workers_per_round and method.participation < 1:
         raise InputError("workers_per_round and participation say the same. Give one of them.")
     if method.participants(n) > n:
         raise InputError(f"workers_per_round = {method.workers_per_round} is more than the {n} workers")
-    if (method.participation < 1 or method.participants(n) < n) and not _can_sample(type(method)):
-        able = ", ".join(name for name in Method.names if _can_sample(Method.find(name)))
-        raise InputError(f"{key}: this method needs every worker in every round. Drop it, or use {able}.")
+    if method.participation < 1 or method.participants(n) < n:
+        _require_sampling(type(method), key)
 
 
 def resolve(cls: type[Method], facts: Facts) -> Method:
@@ -125,8 +138,8 @@ def resolve(cls: type[Method], facts: Facts) -> Method:
     method = cls(**{key: getattr(draft, key) for key in lazy})
     for codec in method.updated_vectors().values():
         codec.require_broadcast()
-        if codec.forms[0].remembers and method.participants(facts.n) < facts.n:
-            raise InputError(f"{codec.name}: {codec} keeps state at both ends, so no worker can sit a round out")
+    if method.participants(facts.n) < facts.n:
+        check_absences(method, "workers_per_round")
     method.check(facts)
     return method
 

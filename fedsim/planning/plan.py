@@ -10,6 +10,7 @@ from fedsim.core.space import Space
 from fedsim.methods.base import Bound, Method
 from fedsim.methods.parts.output import OutputKind
 from fedsim.methods.resolve import rebuild
+from fedsim.network.profile import Profile
 from fedsim.planning.memory import MemoryNeed
 from fedsim.planning.spec import RunSpec, Stop
 from fedsim.problems.base import Optimum, Problem
@@ -46,6 +47,8 @@ class Plan:
     """How many workers take part in a round."""
     weights: Array | None
     """Each worker's rows of data over the mean, unless they are equal."""
+    network: Profile | None
+    asynchronous: bool
     memory: MemoryNeed
     history_gap: int | None
     """The rounds between the history's rows, where evaluating is too costly for the default schedule."""
@@ -75,7 +78,14 @@ class Plan:
 
     @property
     def samples_workers(self) -> bool:
-        return self.participants < self.space.workers
+        return self.participants < self.space.workers or self.asynchronous or self.selects_workers
+
+    @property
+    def selects_workers(self) -> bool:
+        """Whether a round may go on without some of those who were drawn for it."""
+        if self.network is None:
+            return False
+        return bool(self.settings["deadline"] or self.settings["wait_for"] or self.network.row("dropout").any())
 
     @property
     def x_star(self) -> Array | None:
@@ -92,6 +102,7 @@ class Plan:
             "spec": RunSpec(**{**spec, "stop": Stop(**spec["stop"])}),
             "space": Space(**{**space, "shapes": tuple(map(tuple, space["shapes"]))}),
             "optimum": optimum and Optimum(**optimum),
+            "network": values["network"] and Profile(**values["network"]),
             "memory": MemoryNeed(**values["memory"]),
             "bound": bound and Bound(**bound),
         }

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,10 @@ from fedsim.core.notation import as_call, listed
 from fedsim.launch.signals import Interruption
 from fedsim.methods.base import Method
 from fedsim.methods.resolve import describe, resolve
+from fedsim.network import profile
 from fedsim.planning.fingerprints import plugin_files
 from fedsim.planning.memory import MemoryNeed
+from fedsim.planning.network import network_of
 from fedsim.planning.plan import Plan, build_problem
 from fedsim.planning.spec import SAMPLING_KEYS, RunSpec
 from fedsim.problems.base import Instance, Problem
@@ -36,6 +39,7 @@ def check_names(spec: RunSpec) -> None:
     """Refuse unknown names and keys, which takes no data."""
     with located(f"run '{spec.label}'"):
         build_problem(spec.problem)
+        profile.check_keys(spec.network)
         check_keys(Method.find(spec.method), spec.options)
 
 
@@ -140,6 +144,8 @@ class Preparer:
                 work=work,
                 participants=method.participants(spec.workers),
                 weights=instance.weights,
+                network=network_of(spec, method),
+                asynchronous=method.asynchronous,
                 memory=MemoryNeed.of_run(spec, instance.space, method, theory),
                 history_gap=_history_gap(spec, instance.evaluation_work, work),
                 revision=theory.revision() or instance.revision(),
@@ -153,4 +159,5 @@ class Preparer:
                     "stop.gap needs a reference optimum, which this problem lacks. Stop on grad_norm, "
                     "or for a linear model set reference = true."
                 )
-            return plan
+            # The theorems take the workers of a round to be drawn at random, and to see the present model.
+            return replace(plan, bound=None) if plan.selects_workers or plan.asynchronous else plan

@@ -1,5 +1,6 @@
 """One run as a study asks for it: plain values only, so that it travels and is stored as it is."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -24,6 +25,12 @@ class Stop:
     grad_norm: NonNegative | None = None
     bytes: Positive | None = None
     violation: NonNegative = 0.0
+    seconds: Positive | None = None
+    """Simulated ones."""
+
+    def used(self, total_bytes: float, seconds: float) -> float:
+        """The share of its budget that is spent, of the one that is further gone."""
+        return max(total_bytes / (self.bytes or math.inf), seconds / (self.seconds or math.inf))
 
     def targets(self) -> dict[str, float]:
         """The accuracies asked for, by history column."""
@@ -48,13 +55,14 @@ class RunSpec:
     x0: float | str | None = None
     output: Literal["last", "mean", "weighted", "recent"] | None = None
     ignore_constraint: bool = False
+    network: dict[str, Any] = field(default_factory=dict)
 
     options: dict[str, Any] = field(default_factory=dict)
     """The method's settings."""
     grid: dict[str, Any] = field(default_factory=dict)
     """The values that this run takes from the study's lists."""
     until_budget: bool = False
-    """The study gives `stop.bytes` and no `rounds`. Before such a run starts, `rounds` is put out of its way."""
+    """The study gives a budget and no `rounds`. Before such a run starts, `rounds` is put out of its way."""
     budget_rounds: int | None = None
     """About how many rounds its budget buys, once that has been measured."""
 

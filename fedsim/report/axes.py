@@ -122,6 +122,8 @@ def cost_axis(cost: str, entries: list[Entry], options: Options) -> Axis:
     budgets = (options.shown(e.target.budget, e.series.record["workers"]) for e in entries if e.target.budget)
     if cost == "total" and options.downlink_weight == 1 and (budget := _shared(budgets)):
         axis.rules["traffic budget"] = budget
+    if cost == "simulated" and (budget := _shared(e.target.seconds for e in entries if e.target.seconds)):
+        axis.rules["time budget"] = budget
     return axis
 
 

@@ -14,6 +14,7 @@ from fedsim.report.options import Options
 from fedsim.report.ranking import Entry
 from fedsim.report.sweeps import Sweep
 from fedsim.report.tables import KINDS, WAYS, quantity_title, traffic
+from fedsim.report.timing import ACTIVITIES, timing
 
 MOST_POINTS = 1200
 
@@ -92,7 +93,13 @@ def _first_panels(comparison: Comparison, options: Options) -> list[tuple[str, s
     link = "broadband" if "broadband" in options.links else next(iter(options.links))
     bounded = (entry.series.record["bound_column"] for entry in comparison.entries if "bound" in entry.columns[0])
     panels = [(key, "total") for key in (main, *comparison.companions)]
-    panels += [(main, "rounds"), (main, f"time_{link}")]
+    if comparison.entries[0].timed:
+        panels = [(key, "simulated") for key in (main, *comparison.companions)] + [(main, "total"), (main, "rounds")]
+    else:
+        panels += [
+            (main, "rounds"),
+            (main, f"time_{link}" if any(e.values(f"time_{link}") for e in comparison.entries) else "simulated"),
+        ]
     panels = list(dict.fromkeys(panels + [(key, "rounds") for key in bounded if key in comparison.metrics]))
     return panels + [(main, "uplink")] * (len(panels) % 2)
 
@@ -130,6 +137,17 @@ def _traffic_bars(entries: list[Entry]) -> dict[str, Bars]:
     }
 
 
+def _time_bars(entries: list[Entry]) -> dict[str, Bars]:
+    rows = [timing(entry) for entry in entries if entry.timed]
+    parts = {activity: [row[f"{activity}_seconds"] for row in rows] for activity in ACTIVITIES}
+    note = "For the mean worker of a round. Up and down include latency, and waiting is for the server to go on."
+    return (
+        {"time": Bars("Where the time went", Axis("simulated seconds, over the whole run"), parts, note)}
+        if rows
+        else {}
+    )
+
+
 def comparison_board(comparison: Comparison, options: Options, taken: dict[str, int]) -> Board:
     entries = comparison.entries
     preferred = [entries.index(entry) for entry in comparison.in_study_order]
@@ -138,7 +156,7 @@ def comparison_board(comparison: Comparison, options: Options, taken: dict[str, 
         preferred = styles.leaders_first([entry.series.family for entry in entries], [0, *baselines])
     styled = styles.assign([entry.name for entry in entries], preferred, taken)
     board = run_board(slug(comparison.title), entries, [_label(e.name, [e]) for e in entries], styled, options)
-    return replace(board, panels=_first_panels(comparison, options), bars=_traffic_bars(entries))
+    return replace(board, panels=_first_panels(comparison, options), bars=_time_bars(entries) | _traffic_bars(entries))
 
 
 def _sweep_curve(sweep: Sweep, line: list[Entry], quantity: str) -> Curve:

@@ -9,7 +9,7 @@ from fedsim.report import metrics
 from fedsim.report.labels import without_folders
 from fedsim.report.options import Options
 from fedsim.report.ranking import Entry, Ranking
-from fedsim.report.series import Series, read_series
+from fedsim.report.series import Series, given_network, read_series
 from fedsim.results.reading import Results
 
 _LONGEST_VALUE = 80
@@ -30,6 +30,7 @@ def describe_task(members: list[Series]) -> dict[str, str]:
         # Two files may differ only in their folders.
         if (typed := without_folders(str(record["grid"].get("problem.data", "")))) not in ("", task.get("data")):
             task["file"] = typed
+        task |= {f"network.{key}": value for key, value in (given_network(record) or {}).items()}
         task["data seed"] = task.pop("seed", None) or None
     return {
         key: _spelt(value)

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from fedsim.core.components import NonNegative, checked
 from fedsim.core.errors import InputError, located
-from fedsim.results.time_model import NAMED, Link
+from fedsim.network.link import NAMED, Link
 
 Row = Mapping[str, Any]
 """A row of a history, or its columns as arrays."""
@@ -74,6 +74,7 @@ class Options:
             "total": Cost(f"{amount}, {total}", partial(self._traffic, 1, self.downlink_weight), unit),
             "uplink": Cost(f"{amount} up", partial(self._traffic, 1, 0), unit),
             "downlink": Cost(f"{amount} down", partial(self._traffic, 0, 1), unit),
+            "simulated": Cost("simulated seconds", _column("simulated_seconds")),
             "rounds": Cost("rounds", _column("round")),
             **{
                 f"time_{name}": Cost(f"seconds on {link_title(name)} (model)", link.seconds)
@@ -85,7 +86,10 @@ class Options:
     def spent(self, row: Row, workers: int) -> dict[str, Any]:
         """Each cost that the history has the columns for."""
         found = {}
+        # A link's time counts rounds in which all wait for each other. A run with its own clock has it only if asked.
+        linkless = "staleness" in row or ("simulated_seconds" in row and tuple(self.links) == NAMED)
         for key, cost in self.costs.items():
             with suppress(KeyError):
-                found[key] = cost.spent(row, workers)
+                if not (linkless and key.startswith("time_")):
+                    found[key] = cost.spent(row, workers)
         return found

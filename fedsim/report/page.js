@@ -210,7 +210,7 @@ function fill(section) {
   const legend = new Legend(board, section.querySelector(".legend"), redraw, (run) => panels.forEach((panel) => panel.focus?.(run)));
   const panels = [
     ...board.panels.map(([key, axis]) => new LinePanel(board, legend, section.querySelector(".lines"), key, axis)),
-    ...Object.keys(board.bars).map((key) => new BarPanel(board, legend, section.querySelector(".bars"), key)),
+    ...Object.keys(board.bars).map((key) => new BarPanel(board, legend, section.querySelector(key === "time" ? ".timing" : ".bars"), key)),
   ];
   everyPanel.push(...panels);
 }

@@ -34,6 +34,7 @@ class ComparisonSection:
     board: Board
     rankings: list[Table]
     times: list[Table]
+    timing: Table
     traffic: Table
 
 

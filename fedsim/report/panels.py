@@ -1,7 +1,7 @@
 """A paper's view of results: runs in panels, chosen, named and drawn alike."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
@@ -107,6 +107,8 @@ def arrange(comparisons: list[Comparison], layout: Layout, options: Options, tog
         panels = {"": _named([(name, title, entry) for title, runs in panels.items() for name, entry in runs.items()])}
         order = list(panels[""])
     first = next(iter(next(iter(panels.values())).values()))
+    if layout.x == "time" and first.timed and not layout.link:
+        layout = replace(layout, x="simulated")
     home = next(ranking for each in comparisons for ranking in each.rankings if first in ranking.entries)
     return Panels(
         panels, order, [layout.y] if isinstance(layout.y, str) else layout.y or [home.metric], layout, options

@@ -41,7 +41,7 @@ def _meaning(entry: Entry, panels: Panels) -> str:
     quantity = _quantity(entry, panels)
     if entry.target.thresholds:
         return f"{panels.options.costs[quantity].title} to {entry.target}"
-    return f"{metrics.title(quantity)} within {entry.target}" if entry.target.budget else f"final {quantity}"
+    return f"{metrics.title(quantity)} within {entry.target}" if entry.target.allowance else f"final {quantity}"
 
 
 def results_table(panels: Panels) -> Table:

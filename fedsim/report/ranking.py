@@ -12,9 +12,9 @@ import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.report import metrics
-from fedsim.report.numbers import number, size
+from fedsim.report.numbers import duration, number, size
 from fedsim.report.options import Options
-from fedsim.report.series import Series
+from fedsim.report.series import Series, given_network
 from fedsim.report.stalls import stall
 from fedsim.results.reading import Run
 from fedsim.results.records import Record
@@ -31,7 +31,7 @@ def _total(row: Any, downlink_weight: float) -> Any:
 
 @dataclass(frozen=True)
 class Target:
-    """Any one of some accuracies or, without them, the best model within a budget of bytes."""
+    """Any one of some accuracies or, without them, the best model within a budget of bytes or of simulated seconds."""
 
     thresholds: tuple[tuple[str, float], ...]
     budget: float | None
@@ -40,6 +40,7 @@ class Target:
     workers: int | None
     """What bytes are divided by, if they are shown per worker."""
     downlink_weight: float
+    seconds: float | None
 
     @classmethod
     def of(cls, record: Record, options: Options, peers: Iterable[Record] = ()) -> "Target":
@@ -53,14 +54,21 @@ class Target:
             # Runs spend it on both directions in full. Weighted, they are compared at the most that all have spent.
             lasts = (peer["last"] for peer in peers if peer["stop"].get("bytes") == budget)
             budget = min([budget, *(_total(last, weight) for last in lasts if _total(last, 1) >= budget)]) or budget
-        return cls(thresholds, budget, violation, record["workers"] if budget and options.per_worker else None, weight)
+        workers = record["workers"] if budget and options.per_worker else None
+        return cls(thresholds, budget, violation, workers, weight, None if thresholds else stop.get("seconds"))
+
+    def allows(self, row: Any) -> Any:
+        """Whether a row of a history is within the budgets or, for a whole history, each row."""
+        in_time = row.get("simulated_seconds", 0) <= (self.seconds or math.inf)
+        return (_total(row, self.downlink_weight) <= (self.budget or math.inf)) & in_time
 
     @property
     def allowance(self) -> str:
-        if self.budget is None:
-            return ""
-        weighted = "" if self.downlink_weight == 1 else f" of up + {self.downlink_weight:g} × down"
-        return f"a budget of {size(self.budget / (self.workers or 1))}{' per worker' if self.workers else ''}{weighted}"
+        limits = [f"{duration(self.seconds)} of simulated time"] if self.seconds else []
+        if self.budget:
+            weighted = "" if self.downlink_weight == 1 else f" of up + {self.downlink_weight:g} × down"
+            limits.append(f"{size(self.budget / (self.workers or 1))}{' per worker' if self.workers else ''}{weighted}")
+        return f"a budget of {' and '.join(limits)}" if limits else ""
 
     def __str__(self) -> str:
         text = " or ".join(
@@ -88,9 +96,9 @@ def _judge(run: Run, target: Target, options: Options) -> tuple[str, Record]:
     last = run.record["last"]
     if run.status not in SUCCESSES:
         return run.status, last
-    if target.budget and _total(last, target.downlink_weight) > target.budget:
+    if not target.allows(last):
         history = run.history
-        within = history[_total(history, target.downlink_weight) <= target.budget]
+        within = history[target.allows(history)]
         if within.empty or (len(within) == 1 and history["round"].iloc[1] == 1):
             return TOO_COSTLY, last
         last = {key: value for key, value in within.iloc[-1].items() if last.get(key) is not None}
@@ -113,6 +121,8 @@ class Entry:
         self.by_seed = [outcome for outcome, _ in judged]
         self.outcomes = Counter(self.by_seed)
         self.rows = [{**row, **options.spent(row, series.record["workers"])} for _, row in judged]
+        self.timed = given_network(series.record) is not None
+        """Whether it is judged by its simulated time, and not by its bytes."""
         self.succeeded = self.outcomes.keys() <= set(SUCCESSES)
         """Whether every seed did what was asked."""
         self.eligible = self.succeeded and not series.record["uses_optimum"]
@@ -174,7 +184,11 @@ class Ranking:
     def _merit(self, entry: Entry) -> tuple[Any, ...]:
         error = entry.median(self.metric)
         error = math.inf if error is None else -error if metrics.higher_is_better(self.metric) else error
-        score = entry.median("total") if entry.succeeded and self.target.thresholds else error
+        score = (
+            entry.median("simulated" if entry.timed else "total")
+            if entry.succeeded and self.target.thresholds
+            else error
+        )
         return not entry.eligible, not entry.succeeded, entry.diverged, TOO_COSTLY in entry.outcomes, score
 
     @cached_property

@@ -15,7 +15,7 @@ from fedsim.results.records import Record
 
 Folder = str | os.PathLike[str]
 
-_SEEDS = ("seed", "problem.seed")
+_SEEDS = ("seed", "problem.seed", "network.seed")
 _SAMPLING = ("batch", "constraint_batch")
 _EXACT = ("float32", "float64")
 _FIRST_COMPRESSORS = re.compile(
@@ -33,7 +33,12 @@ def without(label: str, keys: Iterable[str]) -> str:
 
 
 def _sets_the_task(key: str) -> bool:
-    return key in ("workers", "x0") or (key.startswith("problem.") and not key.endswith(_SAMPLING))
+    return key in ("workers", "x0") or (key.startswith(("problem.", "network.")) and not key.endswith(_SAMPLING))
+
+
+def given_network(record: Record) -> dict[str, Any] | None:
+    """The study's, and not one that an asynchronous method had for want of it."""
+    return record["network"] if record.get("network_given") else None
 
 
 def _task(record: Record) -> dict[str, Any]:
@@ -42,6 +47,7 @@ def _task(record: Record) -> dict[str, Any]:
     options = {key: value for key, value in problem.items() if key not in ("data", "test_data")}
     if options.get("partition") == "iid":
         options["partition"] = None
+    options["network"] = (given_network(record), record["identity"].get("network.seed"))
     return {**options, "data": record["data_hash"], "workers": record["workers"], "x0": record["x0"]}
 
 

@@ -13,8 +13,7 @@ _FEW_EXCHANGES, _MANY_ROUNDS = 6, 100
 
 
 def _spent_its_budget(run: Run) -> bool:
-    last, budget = run.record["last"], run.record["stop"].get("bytes")
-    return budget is not None and last["uplink_bytes"] + last["downlink_bytes"] >= budget
+    return bool(run.record["stop"].keys() & {"bytes", "seconds"}) and not run.record["cut_short"]
 
 
 def _errors(run: Run) -> Array:

@@ -12,7 +12,7 @@ from fedsim.report.ranking import Entry
 from fedsim.report.series import without
 from fedsim.report.styles import STYLES
 
-_COSTS_TO_TARGET = ("total", "rounds", "uplink", "downlink")
+_COSTS_TO_TARGET = ("simulated", "total", "rounds", "uplink", "downlink")
 
 
 @dataclass
@@ -44,7 +44,8 @@ class Sweep:
     def quantities(self) -> list[str]:
         """What is worth plotting, the most telling first."""
         finals = list(dict.fromkeys([self.home.metrics[0], *self.home.companions, *self.home.metrics]))
-        return [*_COSTS_TO_TARGET, *finals] if self.to_target else finals
+        costs = _COSTS_TO_TARGET if all(entry.timed for entry in self.entries) else _COSTS_TO_TARGET[1:]
+        return [*costs, *finals] if self.to_target else finals
 
     @property
     def baseline(self) -> Entry | None:

@@ -100,6 +100,8 @@ def ranking_table(comparison: Comparison, ranking: Ranking, options: Options) ->
             **{f"{key}_bytes": entry.median(key) for key in (*WAYS, "total")},
             "total_bytes_least": min(entry.values("total")),
             "total_bytes_most": max(entry.values("total")),
+            **({"simulated_seconds": entry.median("simulated")} if entry.timed else {}),
+            **({"speed_up": ranking.saving(entry, "simulated")} if entry.timed else {}),
             "saving": ranking.saving(entry),
             "uplink_saving": ranking.saving(entry, "uplink"),
             **({"budget": entry.kept} if entry.kept else {}),
@@ -118,6 +120,8 @@ def ranking_table(comparison: Comparison, ranking: Ranking, options: Options) ->
         *([Column("output", "iterate")] if len({row["output"] for row in rows}) > 1 else []),
         *(Column(key, key.replace("_", " "), number) for key in results),
         Column("budget", _budget_title(ranking)),
+        Column("simulated_seconds", "time", duration),
+        Column("speed_up", "speed-up", factor),
         Column("rounds", "rounds", count),
         *(Column(f"{key}_bytes", title + unit, size) for key, title in {**WAYS, "total": total}.items()),
         *([Column("total_bytes_least", "range over seeds", _span, ("total_bytes_most",))] if varies else []),
@@ -131,6 +135,7 @@ def ranking_table(comparison: Comparison, ranking: Ranking, options: Options) ->
 def time_table(comparison: Comparison, ranking: Ranking, options: Options) -> Table:
     """Only of runs that did what was asked, since the others have no time to the target."""
     entries = [entry for entry in ranking.entries if entry.eligible or not ranking.target.thresholds]
+    entries = [entry for entry in entries if any(entry.values(f"time_{name}") for name in options.links)]
     rows = [
         {
             "run": entry.name,

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator
 
 from fedsim.report import metrics
-from fedsim.report.numbers import count, factor, number, size
+from fedsim.report.numbers import count, duration, factor, number, size
 from fedsim.report.options import Options
 from fedsim.report.ranking import BROKE, STALLED, Ranking
 from fedsim.report.sweeps import Sweep
@@ -22,6 +22,8 @@ def _against_baseline(ranking: Ranking) -> str:
     if best is baseline:
         others = [entry for entry in ranking.entries if not entry.series.uncompressed]
         return " It uses no compression, and no compressed run did better." if others else " It uses no compression."
+    if best.timed and (saving := ranking.saving(best, "simulated")):
+        return f" The best run without compression, {baseline.name}, takes {factor(saving)} as long."
     saving = ranking.saving(best)
     return f" The best run without compression, {baseline.name}, needs {factor(saving)} as many." if saving else ""
 
@@ -46,12 +48,16 @@ def answer(ranking: Ranking, options: Options) -> tuple[str, str]:
     up, down, total = (size(best.median(cost)) for cost in ("uplink", "downlink", "total"))
     weighted = "" if options.downlink_weight == 1 else f", weighted by {options.downlink_weight:g}"
     spent = f"{total}{' per worker' if options.per_worker else ''} ({up} up, {down} down{weighted})"
+    if target.thresholds and best.timed:
+        soonest = " soonest," if len(ranking.entries) > 1 else ""
+        taken = f"in {duration(best.median('simulated'))} of simulated time"
+        return best.name, f" reaches {target}{soonest} {taken}, with {spent}.{_against_baseline(ranking)}"
     if target.thresholds:
         fewest = "with the fewest bytes:" if len(ranking.entries) > 1 else "with"
         return best.name, f" reaches {target} {fewest} {spent}.{_against_baseline(ranking)}"
     among = " of the runs that keep the constraint" if target.violation is not None else ""
     value = f"the best {ranking.metric.replace('_', ' ')}{among}, {number(best.median(ranking.metric))},"
-    if target.budget:
+    if target.allowance:
         return best.name, f" has {value} for {target.allowance}."
     return best.name, f" ends with {value} after {spent}. With no target, runs are not ranked by bytes."
 
@@ -73,7 +79,7 @@ def _stalls(ranking: Ranking) -> Iterator[str]:
 
 def _resolution(ranking: Ranking, options: Options) -> Iterator[str]:
     """Where a figure is read from the middle of a history, how coarse that history is."""
-    if not (options.target or ranking.target.budget):
+    if not (options.target or ranking.target.allowance):
         return
     coarse: list[tuple[str, float, float]] = []
     for entry in (entry for entry in ranking.entries if entry.succeeded):
@@ -93,7 +99,7 @@ def _resolution(ranking: Ranking, options: Options) -> Iterator[str]:
 def caveats(ranking: Ranking, options: Options) -> list[str]:
     found = [*_stalls(ranking), *_resolution(ranking, options)]
     if short := [entry.name for entry in ranking.entries if entry.cut_short]:
-        found.append(f"{_named(short)} ran out of rounds with bytes of the budget left. Raise rounds, or leave it out.")
+        found.append(f"{_named(short)} ran out of rounds with part of the budget left. Raise rounds, or leave it out.")
     if gap := max(entry.series.record.get("history_gap") or 0 for entry in ranking.entries):
         found.append(
             f"Evaluation is costly here, so recorded rounds lie {count(gap)} or more apart. See evaluate_every."
@@ -112,6 +118,8 @@ def sweep_answer(sweep: Sweep) -> tuple[str, str]:
     if not results:
         return "", "No run of this sweep succeeded."
     best = (max if metrics.higher_is_better(quantity) else min)(results, key=results.__getitem__)
+    if quantity == "simulated":
+        return best.series.name, f" is the fastest setting: {duration(results[best])} to {best.target}."
     if sweep.to_target:
         return best.series.name, f" is the cheapest setting: {size(results[best])} to {best.target}."
     return best.series.name, f" is the setting with the best {quantity.replace('_', ' ')}, {number(results[best])}."

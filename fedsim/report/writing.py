@@ -16,6 +16,7 @@ from fedsim.report.panels import arrange
 from fedsim.report.series import Folder, open_folders
 from fedsim.report.sweeps import find_sweeps
 from fedsim.report.table_files import write_tables
+from fedsim.report.timing import timing_table
 from fedsim.results import layout, owned
 
 TABLES, FIGURES = "tables", "figures"
@@ -31,6 +32,7 @@ def _section(comparison: Comparison, options: Options, taken: dict[str, int]) ->
         comparison_board(comparison, options, taken),
         [tables.ranking_table(comparison, ranking, options) for ranking in comparison.rankings],
         [tables.time_table(comparison, ranking, options) for ranking in comparison.rankings],
+        timing_table(comparison),
         tables.traffic_table(comparison),
     )
 
@@ -79,7 +81,7 @@ def write_report(
     chosen = export.choose(boards, None if figures is None else _listed(figures))
     title = " and ".join(dict.fromkeys(each.folder.resolve().name for each in results.values()))
     notes = [prefix + without_folders(note) for prefix, each in results.items() for note in each.notes]
-    every_table = [table for each in sections for table in (*each.rankings, *each.times, each.traffic)]
+    every_table = [table for each in sections for table in (*each.rankings, *each.times, each.timing, each.traffic)]
     panels = arrange(comparisons, Layout(), options)
     every_table += [paper_tables.results_table(panels), paper_tables.settings_table(panels)]
     folder = Path(out or next(iter(results.values())).folder)

@@ -10,7 +10,7 @@ LEDGER = "ledger.json"
 REPORT = "report.html"
 REPORT_TABLES = tuple(
     f"tables/{name}.{kind}"
-    for name in ("ranking", "time", "traffic", "slopes", "paper", "settings")
+    for name in ("ranking", "time", "network", "traffic", "slopes", "paper", "settings")
     for kind in ("csv", "tex", "md")
 )
 JOURNAL = "tuning.json"

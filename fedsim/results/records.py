@@ -69,16 +69,17 @@ def read_json(path: Path, shape: Any = dict, advice: str = "Remove it, and run t
     return content
 
 
-def cut_short(status: str, budget: float | None, last: Record) -> bool:
-    """Whether a run's rounds ran out before its byte budget did."""
-    spent = last["uplink_bytes"] + last["downlink_bytes"]
-    return status in ("finished", "infeasible") and budget is not None and spent < budget
+def cut_short(status: str, stop: Record, last: Record) -> bool:
+    """Whether a run's rounds ran out before any budget of its did."""
+    spent = {"bytes": last["uplink_bytes"] + last["downlink_bytes"], "seconds": last.get("simulated_seconds")}
+    unspent = [amount < stop[unit] for unit, amount in spent.items() if stop.get(unit)]
+    return status in ("finished", "infeasible") and bool(unspent) and all(unspent)
 
 
 def read_run(path: Path) -> Record:
     record = read_json(path, _Run)
     record["last"] |= {key: float(value) for key, value in record["last"].items() if value in layout.NOT_FINITE}
-    record.setdefault("cut_short", cut_short(record["status"], record["stop"].get("bytes"), record["last"]))
+    record.setdefault("cut_short", cut_short(record["status"], record["stop"], record["last"]))
     return record
 
 

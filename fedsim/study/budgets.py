@@ -1,4 +1,4 @@
-"""Runs that are given a byte budget and no `rounds`. A short pilot measures how many rounds the budget buys."""
+"""Runs that are given a budget and no `rounds`. A short pilot measures how many rounds the budget buys."""
 
 import math
 from dataclasses import replace
@@ -22,39 +22,44 @@ _HEADROOM = 1000
 class _Meter:
     """The referee that ends a pilot."""
 
-    def __init__(self, budget: float) -> None:
+    def __init__(self, budget: Stop) -> None:
         self.budget = budget
-        self.at_start = 0
+        self.at_start = (0, 0.0)
 
-    def due(self, round: int, total_bytes: int) -> bool:
+    def due(self, round: int, total_bytes: int, seconds: float) -> bool:
         if round == 0:
-            self.at_start = total_bytes
-        sent = total_bytes - self.at_start
-        return sent > 0 and (round >= _PILOT_ROUNDS or sent >= _PILOT_SHARE * self.budget)
+            self.at_start = (total_bytes, seconds)
+        used = self.budget.used(total_bytes - self.at_start[0], seconds - self.at_start[1])
+        return used > 0 and (round >= _PILOT_ROUNDS or used >= _PILOT_SHARE)
 
     def drops(self, row: Row) -> bool:
         return True
 
 
-def _rounds_bought(session: Session, plan: Plan, budget: float) -> int | None:
-    pilot = replace(plan.spec, rounds=_SILENT_ROUNDS, evaluate_every=_SILENT_ROUNDS, stop=Stop(bytes=budget))
+def _rounds_bought(session: Session, plan: Plan) -> int | None:
+    budget = Stop(bytes=plan.spec.stop.bytes, seconds=plan.spec.stop.seconds)
+    pilot = replace(plan.spec, rounds=_SILENT_ROUNDS, evaluate_every=_SILENT_ROUNDS, stop=budget)
     meter = _Meter(budget)
     outcome = session.run(replace(plan, spec=pilot), referee=meter)
     if outcome.status == "interrupted":
         raise Interrupted
     last = outcome.history[-1]
-    sent = last["uplink_bytes"] + last["downlink_bytes"] - meter.at_start
-    return math.ceil(min(2**62, (budget - meter.at_start) * last["round"] / sent)) if sent else None
+    at_end = (last["uplink_bytes"] + last["downlink_bytes"], last.get("simulated_seconds", 0.0))
+    spending = zip((budget.bytes, budget.seconds), meter.at_start, at_end, strict=True)
+    rounds = [
+        (limit - start) * last["round"] / (end - start) for limit, start, end in spending if limit and end > start
+    ]
+    return math.ceil(min(2**62, *rounds)) if rounds else None
 
 
 def fit_to_budget(session: Session, plan: Plan) -> Plan:
     """The plan with `rounds` out of its budget's way, and with the rounds that this buys as the rules' T."""
-    spec, budget = plan.spec, plan.spec.stop.bytes
-    if not (spec.until_budget and budget and (bought := _rounds_bought(session, plan, budget))):
+    spec = plan.spec
+    if not (spec.until_budget and (bought := _rounds_bought(session, plan))):
         return plan
     if "T" in plan.constants:
         plan = session.preparer.plan(replace(spec, rounds=bought))
-    limit = min(2**62, max(_HEADROOM * bought, math.ceil(budget)))
+    limit = min(2**62, max(_HEADROOM * bought, math.ceil(spec.stop.bytes or 0)))
     return replace(plan, spec=replace(spec, rounds=limit, budget_rounds=bought))
 
 

@@ -35,7 +35,7 @@ def _differences(expected: Outcome, got: Outcome) -> list[str]:
         column
         for row in got.history
         for column, value in row.items()
-        if column != "seconds" and repr(value) != repr(rows.get(row["round"], {}).get(column))
+        if column != "seconds" and str(value) != str(rows.get(row["round"], {}).get(column))
     }
     same = {
         "x": expected.x.tobytes() == got.x.tobytes(),

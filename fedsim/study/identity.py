@@ -18,7 +18,7 @@ from fedsim.results.records import Record
 
 _NO_EFFECT = ("label", "grid", "checkpoint_seconds", "deadline_seconds")
 _LENGTH = ("rounds", "until_budget", "budget_rounds")
-_COUNTED_APART = ("problem", "options", "stop", "x0", "output")
+_COUNTED_APART = ("problem", "options", "stop", "x0", "output", "network")
 """Every key of a `RunSpec` but these three groups counts by its value."""
 _BY_BUDGET = "as many as the budget buys"
 
@@ -77,6 +77,8 @@ def _settings(plan: Plan) -> dict[str, _Setting]:
         **_method(plan),
         "output": _Setting(plan.output),
         "x0": _Setting(hashlib.sha256(plan.x0.tobytes()).hexdigest()),
+        "network": _Setting(plan.network and plan.network.described),
+        "network.seed": _Setting(spec.network.get("seed") or None),
         "data": _Setting(plan.data_hash),
         "plug-in code": _Setting(sorted(plan.plugins.values())),
         "rounds": _Setting(horizon if "T" in plan.constants else None),

@@ -19,7 +19,7 @@ from fedsim.study.files import DATA_KEYS, Study
 from fedsim.study.grids import MAX_RUNS, expand
 
 _RUN_KEYS = option_fields(RunSpec).keys() - {"options", "grid", "until_budget", "budget_rounds"}
-_TABLES = ("problem", "stop")
+_TABLES = ("problem", "stop", "network")
 _ALIASES = {key: f"problem.{key}" for key in SAMPLING_KEYS} | {f"problem.{key}": key for key in SAMPLING_KEYS}
 
 
@@ -40,13 +40,15 @@ def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:
             flat[key] = value
         elif isinstance(value, Mapping):
             flat.update({f"{key}.{inner}": item for inner, item in value.items()})
+        elif key == "network" and isinstance(value, str | list):
+            flat["network.name"] = value
         else:
             raise InputError(f"{key} must be a table, as in [{key}]")
     return flat
 
 
 def _layered(*tables: Mapping[str, Any]) -> dict[str, Any]:
-    """By dotted key. A later table replaces an earlier one's keys: `stop` as a whole, and the problem's one by one."""
+    """By dotted key. A later table replaces an earlier one's keys: `stop` or a named network whole, else one by one."""
     settings: dict[str, Any] = {}
     for table in tables:
         own = _dotted(table)
@@ -56,6 +58,8 @@ def _layered(*tables: Mapping[str, Any]) -> dict[str, Any]:
         # On its own, `violation` only says when a target counts.
         if "stop" in table and set(table["stop"]) != {"violation"}:
             replaced |= {key for key in settings if key.startswith("stop.")} - own.keys()
+        if "network.name" in own:
+            replaced |= {key for key in settings if key.startswith("network.")} - own.keys()
         settings = {key: value for key, value in settings.items() if key not in replaced} | own
     return settings
 
@@ -82,7 +86,7 @@ def _sendable(key: str, value: Any) -> Any:
 
 def _spec(settings: dict[str, Any], grid: dict[str, Any]) -> RunSpec:
     own_keys = _method_keys(settings)
-    values: dict[str, Any] = {"problem": {}, "stop": {}, "options": {}}
+    values: dict[str, Any] = {"problem": {}, "stop": {}, "network": {}, "options": {}}
     for key, given in settings.items():
         value = _sendable(key, given)
         table, dot, inner = key.partition(".")
@@ -100,9 +104,10 @@ def _spec(settings: dict[str, Any], grid: dict[str, Any]) -> RunSpec:
             raise InputError(f"unknown key '{key}'. Did you mean 'problem.{key}'?")
         else:
             raise unknown("key", key, [*_RUN_KEYS, *own_keys, *SAMPLING_KEYS, "run"])
-    if values["problem"].get("seed") == "seed":
-        values["problem"]["seed"] = values.get("seed", RunSpec.seed)
-    values["until_budget"] = "bytes" in values["stop"] and "rounds" not in values
+    for table in ("problem", "network"):
+        if values[table].get("seed") == "seed":
+            values[table]["seed"] = values.get("seed", RunSpec.seed)
+    values["until_budget"] = bool(values["stop"].keys() & {"bytes", "seconds"}) and "rounds" not in values
     if "workers" not in values:
         values |= workers_in_data(values["problem"])
     name = checked("label", settings.get("label", settings["method"].rpartition(":")[2]), str)

@@ -24,6 +24,9 @@ NEIGHBOURHOODS = {
     "dcgd_shift": 0.5,
     "gdci": 0.5,
     "fedavg": 0.05,
+    "fedbuff": 0.05,
+    "rennala": 0.3,
+    "ringmaster": 0.3,
 }
 """The methods that compression or heterogeneity keeps away from the optimum, and the distance that they reach."""
 NONSMOOTH = ("gd", "safe_ef", "ef14", "dcgd", "diana", "fedavg")

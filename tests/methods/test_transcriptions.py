@@ -124,8 +124,17 @@ def results(problem, tmp_path_factory):
     return run(study, tmp_path_factory.mktemp("out"))
 
 
+ASYNCHRONOUS = ("fedbuff", "rennala", "ringmaster")
+"""Theirs are in tests/network."""
+
+
 def test_every_method_has_a_transcription():
-    assert {settings["method"] for settings, _, _ in CASES.values()} | {"safe_ef", "cgd", "primal_dual"} == set(NAMES)
+    assert {settings["method"] for settings, _, _ in CASES.values()} | {
+        "safe_ef",
+        "cgd",
+        "primal_dual",
+        *ASYNCHRONOUS,
+    } == set(NAMES)
 
 
 @pytest.mark.parametrize("label", CASES)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fedsim.core.errors import InputError
-from fedsim.results.time_model import Link
+from fedsim.network.link import Link
 
 ROW = {
     "exchanges": 200,

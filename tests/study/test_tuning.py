@@ -11,7 +11,7 @@ from scipy.special import expit
 
 import fedsim
 from fedsim.core.errors import InputError
-from fedsim.results.time_model import Link
+from fedsim.network.link import Link
 from fedsim.study.files import read_study
 from fedsim.study.request import Request
 from fedsim.study.submit import submit

@@ -112,7 +112,6 @@ def test_a_misspelt_list_is_refused():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"minimise": "time"}, "needs a link"),
         ({"minimise": "byte"}, "Did you mean 'bytes'"),
         ({"minimise": "rounds", "link": "mobile"}, "no effect"),
         ({"minimise": "gap", "downlink_weight": 0.5}, "only to minimising bytes"),

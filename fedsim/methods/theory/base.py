@@ -90,7 +90,7 @@ class Theory:
     @property
     def share(self) -> float:
         """The probability that a worker takes part in a round."""
-        return float(self.m.participants(self.facts.n) / self.facts.n)
+        return float((self.m.wait_for or self.m.participants(self.facts.n)) / self.facts.n)
 
     @property
     def sampling_variance(self) -> float:

@@ -1,5 +1,7 @@
 """A cohort's end of the link to the server."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fedsim.compressors.codec import Codec
@@ -36,6 +38,9 @@ def _add_to_rows(to: Array, places: Array, values: Array, indices: Array | None,
 
 class CohortEnd(LinkEnd):
     """`fedsim.links.ServerLink` over MPI."""
+
+    samples: Callable[[], Array]
+    """How many each of `workers` has used. The run sets it."""
 
     def __init__(
         self, transport: Transport, server: int, cohort: Cohort, plan: Plan, first_new_round: int | None

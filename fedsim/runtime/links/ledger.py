@@ -74,6 +74,14 @@ class Ledger:
             traffic.slowest_bytes += largest - self._largest
             self._largest = largest
 
+    def charge_aside(self, traffic: Traffic, channel: str, workers: Array) -> None:
+        """Charge each of `workers` a flag that is in no exchange, since nothing waits for it."""
+        traffic.by_worker[workers] += 1
+        traffic.by_channel[channel] = traffic.by_channel.get(channel, 0) + workers.size
+        traffic.total_bytes += workers.size
+        traffic.nominal_bits += workers.size
+        traffic.scalar_bytes += workers.size
+
     def end_round(self) -> None:
         self._direction = None
 

@@ -71,6 +71,9 @@ class SampledServerEnd(_Sampled, ServerEnd):
         """One that was updated after the round was opened."""
         self._opened = False
 
+    def state(self) -> dict[str, Any]:
+        return {**super().state(), "backlogs": self.backlogs}
+
     def resume(self) -> None:
         """Go on from restored backlogs, so that a cohort of one is still sent just what is charged."""
         for cohort in self.cohorts:
@@ -80,12 +83,20 @@ class SampledServerEnd(_Sampled, ServerEnd):
     def begin_round(self, round: int) -> None:
         self.begin(round)
         keys = Draws(self.seed, Purpose.COIN, round // self._rounds_together, 1, SERVER).keys()
-        self.workers = workers = sample_without_replacement(keys, self.n, self._participants)[0]
+        workers = sample_without_replacement(keys, self.n, self._participants)[0]
         workers.sort()
+        self._invite(workers)
+
+    def _invite(self, workers: Array) -> None:
+        self._seat(workers)
+        self._opened = False
+
+    def _seat(self, workers: Array) -> None:
+        self.workers = workers
         bounds = workers.searchsorted(self._starts).tolist()
         parts = zip(self.cohorts, bounds, bounds[1:], strict=False)
         self._hosts = [(cohort.rank, workers[start:stop]) for cohort, start, stop in parts if start < stop]
-        self.last_active, self._opened = self._hosts[0][0], False
+        self.last_active = self._hosts[0][0]
 
     def _places(self, workers: Array) -> Array:
         return self.workers.searchsorted(workers)

@@ -1,6 +1,7 @@
 """The server's end of the links to the workers. It keeps the run's ledger."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,23 @@ class ServerEnd(LinkEnd):
         self._held: list[tuple[int, Array, Kind, int]] = []
         """The last messages down wait until it is known whether the round's verdict can ride on them."""
         super().__init__(transport, plan, np.arange(plan.space.workers), first_new_round)
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint must hold."""
+        return {"ledger": self.ledger}
+
+    def columns(self) -> dict[str, float]:
+        return self.ledger.columns()
+
+    def breakdown(self) -> dict[str, Any]:
+        return self.ledger.breakdown()
+
+    def seconds(self) -> float:
+        """The simulated time, between rounds."""
+        return 0.0
+
+    def _charge_upload(self, channel: str, senders: Array, sizes: Array, nominal_bits: int) -> None:
+        self.ledger.charge(self.ledger.uplink, channel, senders, sizes, nominal_bits)
 
     def _places(self, workers: Array) -> Array:
         """Where these stand in `self.workers`."""
@@ -154,14 +172,14 @@ class ServerEnd(LinkEnd):
         for senders, buffer in self._arrivals(Kind.SCALARS, where):
             values[self._places(senders)] = scalars.unpack_floats(buffer, senders.size, self.space.dtype)
             self._size[0] = buffer.size // senders.size
-            self.ledger.charge(traffic, "numbers", senders, self._size, 32 * senders.size)
+            self._charge_upload("numbers", senders, self._size, 32 * senders.size)
             traffic.scalar_bytes += buffer.size - senders.size
             traffic.framing_bytes += senders.size
         return values
 
     def flags(self) -> Mask:
         parts = [scalars.unpack_flags(buffer, senders.size) for senders, buffer in self._arrivals(Kind.FLAG, None)]
-        self.ledger.charge(self.ledger.uplink, "flags", self.workers, _ONE_BYTE, self.workers.size)
+        self._charge_upload("flags", self.workers, _ONE_BYTE, self.workers.size)
         self.ledger.uplink.scalar_bytes += self.workers.size
         return np.concatenate(parts)
 

@@ -21,7 +21,7 @@ class Checkpoints(Protocol):
 class Referee(Protocol):
     """Ends a hopeless run early."""
 
-    def due(self, round: int, total_bytes: int) -> bool:
+    def due(self, round: int, total_bytes: int, seconds: float) -> bool:
         """Whether it wants to see this round evaluated. Asked once a round."""
 
     def drops(self, row: Row) -> bool:
@@ -35,7 +35,7 @@ class Outcome:
     history: list[Row]
     x: Array
     traffic: dict[str, Any]
-    """The channels, and the bytes by worker, by channel and by kind."""
+    """The channels, the bytes by worker, by channel and by kind, and where the simulated time went."""
     artifacts: dict[str, Array]
 
 

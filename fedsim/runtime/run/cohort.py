@@ -15,6 +15,7 @@ from fedsim.core.state import PerWorker
 from fedsim.planning.plan import Plan
 from fedsim.runtime.faults import naming_the_round
 from fedsim.runtime.links.cohort_end import CohortEnd
+from fedsim.runtime.links.ends import ends_of
 from fedsim.runtime.links.protocol import Cohort, Verdict
 from fedsim.runtime.mpi.transport import Transport
 from fedsim.runtime.run import snapshots
@@ -45,6 +46,7 @@ class CohortRun:
 
     def run(self, resumed_at: int | None, first_new_round: int | None) -> None:
         self.link = link = self._connect(first_new_round)
+        link.samples = lambda: self.oracle.samples
         with naming_the_round(self.plan.spec.label, link):
             if resumed_at is not None:
                 link.booked_as = "checkpoint"
@@ -64,7 +66,8 @@ class CohortRun:
             self.transport.send_value(self.server, None, "control")
 
     def _connect(self, first_new_round: int | None) -> CohortEnd:
-        return CohortEnd(self.transport, self.server, self.cohort, self.plan, first_new_round)
+        end: type[CohortEnd] = ends_of(self.plan)[1]
+        return end(self.transport, self.server, self.cohort, self.plan, first_new_round)
 
     def _state(self) -> CohortState:
         return CohortState(self.s, self.oracle.state, self.oracle.samples)

@@ -12,6 +12,7 @@ import numpy as np
 from fedsim.core import state
 from fedsim.core.arrays import Array
 from fedsim.core.rows import RowTable
+from fedsim.runtime.links.ends import ends_of
 from fedsim.runtime.links.protocol import Verdict
 from fedsim.runtime.links.sampled import SampledCohortEnd
 from fedsim.runtime.run import snapshots
@@ -26,7 +27,8 @@ class SampledCohortRun(CohortRun):
     link: SampledCohortEnd
 
     def _connect(self, first_new_round: int | None) -> SampledCohortEnd:
-        return SampledCohortEnd(self.transport, self.server, self.cohort, self.plan, first_new_round, self.method)
+        end: type[SampledCohortEnd] = ends_of(self.plan)[1]
+        return end(self.transport, self.server, self.cohort, self.plan, first_new_round, self.method)
 
     def _state(self) -> CohortState:
         return CohortState(self.s, self.oracle.state, self.oracle.samples, self.link.updates)
@@ -79,13 +81,15 @@ class SampledCohortRun(CohortRun):
             if not (self._seated and workers.tobytes() == link.workers.tobytes()):
                 self._seat(workers)
                 self._seated = True
-            oracle = self.oracle
-            before = oracle.samples.copy()
-            oracle.begin_round(link)
-            self.method.worker_round(self.s, oracle, link)
-            oracle.end_round(link)
-            self.busiest.note(round, oracle.samples, before)
+            before = self.oracle.samples.copy()
+            self._work()
+            self.busiest.note(round, self.oracle.samples, before)
             self._store()
+
+    def _work(self) -> None:
+        self.oracle.begin_round(self.link)
+        self.method.worker_round(self.s, self.oracle, self.link)
+        self.oracle.end_round(self.link)
 
     def _visits(self) -> Iterator[Visit]:
         step = max(1, _MEASURED_ENTRIES // self.plan.space.size)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fedsim.runtime.links.ends import ends_of
 from fedsim.runtime.links.sampled import SampledServerEnd
 from fedsim.runtime.run.assignment import Row
 from fedsim.runtime.run.server import ServerRun
@@ -11,10 +12,8 @@ class SampledServerRun(ServerRun):
     links: SampledServerEnd
 
     def _connect(self) -> SampledServerEnd:
-        return SampledServerEnd(self.transport, self.cohorts, self.plan, self.assignment.first_new_round, self.method)
-
-    def _state(self) -> dict[str, Any]:
-        return {**super()._state(), "backlogs": self.links.backlogs}
+        end: type[SampledServerEnd] = ends_of(self.plan)[0]
+        return end(self.transport, self.cohorts, self.plan, self.assignment.first_new_round, self.method)
 
     def _briefing(self) -> dict[str, Any]:
         of_problem = {f"problem/{path}": value for path, value in self.coordinator.briefing().items()}

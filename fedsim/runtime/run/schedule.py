@@ -8,7 +8,7 @@ from fedsim.runtime.run.assignment import Row
 _SPACING = 0.04
 """By default rows are this share apart, in rounds and in bytes, so that they resolve a run wherever it stops."""
 _NEAR_BUDGET = 1.5
-"""Within so many mean rounds of a byte budget every round is recorded, since runs are compared at the last."""
+"""Within so many mean rounds of a budget every round is recorded, since runs are compared at the last."""
 
 
 class HistorySchedule:
@@ -17,6 +17,7 @@ class HistorySchedule:
     def __init__(self, plan: Plan) -> None:
         self._every, self._gap = plan.spec.evaluate_every, plan.history_gap
         self._budget = plan.spec.stop.bytes or math.inf
+        self._seconds = plan.spec.stop.seconds or math.inf
         self.dense = not (self._every or self._gap)
         self.next_round = 0
         self._next_bytes = math.inf
@@ -38,5 +39,6 @@ class HistorySchedule:
         """From `round` on, no row is due before `next_round` until the bytes pass this."""
         return min(self._next_bytes, self._budget * (round or 1) / ((round or 1) + _NEAR_BUDGET))
 
-    def due(self, round: int, total_bytes: int) -> bool:
-        return round >= self.next_round or total_bytes > self.bytes_limit(round)
+    def due(self, round: int, total_bytes: int, seconds: float) -> bool:
+        near_the_end = seconds * (round + _NEAR_BUDGET) > self._seconds * (round or 1)
+        return round >= self.next_round or total_bytes > self.bytes_limit(round) or near_the_end

@@ -13,6 +13,7 @@ from fedsim.core.errors import InputError
 from fedsim.launch.signals import Interruption
 from fedsim.methods.base import ServerState
 from fedsim.runtime.faults import naming_the_round
+from fedsim.runtime.links.ends import ends_of
 from fedsim.runtime.links.ledger import Ledger
 from fedsim.runtime.links.protocol import Cohort, Verdict
 from fedsim.runtime.links.server_end import ServerEnd
@@ -54,10 +55,11 @@ class ServerRun:
         self._next_progress = self._next_checkpoint = 0.0
 
     def _connect(self) -> ServerEnd:
-        return ServerEnd(self.transport, self.cohorts, self.plan, self.assignment.first_new_round)
+        end: type[ServerEnd] = ends_of(self.plan)[0]
+        return end(self.transport, self.cohorts, self.plan, self.assignment.first_new_round)
 
     def _state(self) -> dict[str, Any]:
-        return {"method": self.s, "problem": self.coordinator.state, "ledger": self.links.ledger}
+        return {"method": self.s, "problem": self.coordinator.state, **self.links.state()}
 
     def _briefing(self) -> dict[str, Any]:
         """The shared state that some cohorts may lack, by its paths in theirs."""
@@ -116,16 +118,16 @@ class ServerRun:
     def _decide(self) -> str | None:
         """Between rounds: evaluate and save as is due. Returns why the run ends here, if it does."""
         rule, s, referee, total_bytes = self.rule, self.s, self.assignment.referee, self.links.ledger.total_bytes
-        ending = None
+        ending, seconds = None, self.links.seconds()
         if rule.blown_up(s.x):
             ending = "diverged"
-        elif self.round >= self.plan.spec.rounds or rule.spent(total_bytes):
+        elif self.round >= self.plan.spec.rounds or self.plan.spec.stop.used(total_bytes, seconds) >= 1:
             ending = "finished"
         elif self.interruption.signal:
             ending = "interrupted"
         tested = rule.next_test(self.round) == self.round
-        recorded = ending or self.schedule.due(self.round, total_bytes) or (tested and self.schedule.dense)
-        judged = referee is not None and referee.due(self.round, total_bytes)
+        recorded = ending or self.schedule.due(self.round, total_bytes, seconds) or (tested and self.schedule.dense)
+        judged = referee is not None and referee.due(self.round, total_bytes, seconds)
         row = None
         if recorded or judged or tested or (rule.watches_distance and rule.near(s.output.value(s.reported))):
             row = self._evaluate()
@@ -165,7 +167,7 @@ class ServerRun:
         until_time = min(self._next_progress, self._next_checkpoint)
         until_round = min(self.plan.spec.rounds, self.schedule.next_round, rule.next_test(done + 1))
         until_bytes = self.schedule.bytes_limit(done)
-        if self.assignment.referee:
+        if self.assignment.referee or self.plan.spec.stop.seconds:
             until_round = done + 1
         while True:
             output.round = done
@@ -195,7 +197,7 @@ class ServerRun:
         traffic = {
             "channels": {name: self.plan.settings[name] for name in codecs},
             "uncompressed": not ledger.compressed and all(codec.exact for codec in codecs.values()),
-            **ledger.breakdown(),
+            **self.links.breakdown(),
         }
         return Outcome(self.plan, status, history, x, traffic, self.coordinator.artifacts())
 
@@ -235,7 +237,7 @@ class ServerRun:
             "distance": self.rule.distance(x),
             "grad_norm": None if gradient is None else self.summary.grad_norm(x, gradient),
             "bound": plan.bound and plan.bound.at(self.round),
-            **self.links.ledger.columns(),
+            **self.links.columns(),
             "samples": samples,
             **({} if self._slowest_samples is None else {"slowest_samples": self._slowest_samples}),
             "seconds": self._stopwatch.seconds,

@@ -12,4 +12,8 @@ def server_side(plan: Plan) -> type[ServerRun]:
 
 
 def cohort_side(plan: Plan) -> type[CohortRun]:
+    if plan.selects_workers:
+        from fedsim.runtime.run.selective_cohort import SelectiveCohortRun
+
+        return SelectiveCohortRun
     return SampledCohortRun if plan.samples_workers else CohortRun

@@ -47,9 +47,6 @@ class StopRule:
         worst = max(last["objective"], (last["objective_last"] or 0.0) / _FAR_WORSE)
         return not worst <= _FAR_WORSE * scale
 
-    def spent(self, total_bytes: int) -> bool:
-        return self._stop.bytes is not None and total_bytes >= self._stop.bytes
-
     def next_test(self, round: int) -> float:
         """When next to test the targets that need an evaluation: at most 2 % of the rounds so far apart."""
         while self._next_test < round:

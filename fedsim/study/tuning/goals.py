@@ -45,7 +45,14 @@ def goal_of(plan: Plan, options: Options) -> str:
     targets, goal = plan.spec.stop.targets(), options.minimise
     if goal == "auto":
         costed = targets or options.link or options.downlink_weight != 1
-        goal = ("time" if options.link else "bytes") if costed else "gap" if plan.optimum else "objective"
+        timed = options.link or (plan.network and options.downlink_weight == 1)
+        goal = ("time" if timed else "bytes") if costed else "gap" if plan.optimum else "objective"
+    if goal == "time" and not (options.link or plan.network):
+        raise InputError(
+            "minimising time needs a [network], or a link: data_centre, broadband, mobile or link(up=…, …)"
+        )
+    if options.link and plan.network:
+        raise InputError("this run has a network of its own, so leave the link out")
     if goal in COSTS and not targets:
         raise InputError(f"minimising {goal} needs a target, as in stop = {{ gap = 1e-6 }}")
     if (goal == "gap" and plan.optimum is None) or (goal == "distance" and plan.x_star is None):
@@ -81,7 +88,7 @@ class Judge(ABC):
         return Score(Tier.DIVERGED, 0.0) if status == "diverged" else self.grade(status, last)
 
     @abstractmethod
-    def due(self, round: int, total_bytes: int) -> bool: ...
+    def due(self, round: int, total_bytes: int, seconds: float) -> bool: ...
 
     @abstractmethod
     def hopeless(self, row: Row) -> bool: ...
@@ -95,7 +102,7 @@ class Race(Judge):
 
     _next_look = 0
 
-    def due(self, round: int, total_bytes: int) -> bool:
+    def due(self, round: int, total_bytes: int, seconds: float = 0.0) -> bool:
         if round < self._next_look:
             return False
         self._next_look = max(8, round + round // 4)
@@ -106,6 +113,8 @@ class Race(Judge):
             return float(row["round"])
         if self.options.link:
             return float(self.options.link.seconds(row, self.spec.workers))
+        if self.goal == "time":
+            return float(row["simulated_seconds"])
         return float(row["uplink_bytes"] + self.options.downlink_weight * row["downlink_bytes"])
 
     def progress(self, row: Row) -> float:
@@ -150,26 +159,25 @@ class Race(Judge):
 
 
 class Budget(Judge):
-    """The least error within `stop.bytes` and `rounds`."""
+    """The least error within `stop.bytes`, `stop.seconds` and `rounds`."""
 
     _looked_at = -1
-    _bytes_before = 0
-    _largest_round = 0
+    _spent_before = _largest_round = 0.0
 
-    def _used(self, round: int, total_bytes: int) -> float:
+    def _used(self, round: int, total_bytes: int, seconds: float) -> float:
         rounds = math.inf if self.spec.until_budget else self.spec.rounds
-        return max(round / rounds, total_bytes / (self.spec.stop.bytes or math.inf))
+        return max(round / rounds, self.spec.stop.used(total_bytes, seconds))
 
     def _used_by(self, row: Row) -> float:
-        return self._used(row["round"], row["uplink_bytes"] + row["downlink_bytes"])
+        return self._used(row["round"], row["uplink_bytes"] + row["downlink_bytes"], row.get("simulated_seconds", 0.0))
 
-    def due(self, round: int, total_bytes: int) -> bool:
-        self._largest_round = max(self._largest_round, total_bytes - self._bytes_before)
-        self._bytes_before = total_bytes
-        eighth, before = int(8 * self._used(round, total_bytes)), self._looked_at
+    def due(self, round: int, total_bytes: int, seconds: float = 0.0) -> bool:
+        spent = self._used(0, total_bytes, seconds)
+        self._largest_round, self._spent_before = max(self._largest_round, spent - self._spent_before), spent
+        eighth, before = int(8 * self._used(round, total_bytes, seconds)), self._looked_at
         self._looked_at = eighth
         # The round that crosses the budget does not count, so any round that may be the last before it is seen.
-        return eighth > before or self._used(0, total_bytes + 2 * self._largest_round) >= 1
+        return eighth > before or spent + 2 * self._largest_round >= 1
 
     def _error(self, row: Row) -> float:
         if row[self.goal] is None:

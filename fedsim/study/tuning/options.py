@@ -7,7 +7,7 @@ import msgspec
 
 from fedsim.core.components import Count, NonNegative
 from fedsim.core.errors import InputError
-from fedsim.results.time_model import Link
+from fedsim.network.link import Link
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +27,6 @@ class Options:
     """Whether a trial goes on until it has lost, however slowly it begins."""
 
     def __post_init__(self) -> None:
-        if self.minimise == "time" and self.link is None:
-            raise InputError("minimising time needs a link: data_centre, broadband, mobile or link(up=…, …)")
         if self.link and self.minimise not in ("auto", "time"):
             raise InputError(f"a link has no effect on {self.minimise}. Leave it out, or minimise time.")
         if self.downlink_weight != 1 and (self.link or self.minimise not in ("auto", "bytes")):

@@ -90,7 +90,7 @@ def _judge_runs(trials: Trials, choice: Settings, specs: list[RunSpec]) -> None:
         if trials.known(choice, spec.seed) or not (record := read_record(out, spec.label)):
             continue
         judge = judge_of(trials.goal, trials.first_plan, trials.lab.options, None)
-        if trials.goal not in COSTS and spec.stop.bytes:
+        if trials.goal not in COSTS and (spec.stop.bytes or spec.stop.seconds):
             from fedsim.results.reading import Run
 
             # As in the search, the round that crosses the budget does not count.

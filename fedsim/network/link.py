@@ -1,4 +1,4 @@
-"""How long a run's real messages would take on a stated link. It is a model: nothing here is timed."""
+"""One link for all workers: the named networks, and the clock's time on them in closed form, from a run's totals."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 from fedsim.core.components import Component, NonNegative, Positive
 
 NAMED = ("data_centre", "broadband", "mobile")
-_BYTES_PER_MEGABIT = 125_000
+BYTES_PER_MEGABIT = 125_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +39,8 @@ class Link(Component):
         samples = row["slowest_samples"] if "slowest_samples" in row else row["samples"] / workers
         total = row["exchanges"] * self.latency / 1e3 + samples * self.compute / 1e6
         for direction, rate in (("uplink", self.up), ("downlink", self.down)):
-            own = row[f"slowest_{direction}_bytes"] / (rate * _BYTES_PER_MEGABIT)
-            shared = row[f"{direction}_bytes"] / (self.server * _BYTES_PER_MEGABIT) if self.server else 0.0
+            own = row[f"slowest_{direction}_bytes"] / (rate * BYTES_PER_MEGABIT)
+            shared = row[f"{direction}_bytes"] / (self.server * BYTES_PER_MEGABIT) if self.server else 0.0
             total = total + own + (shared > own) * (shared - own)
         return total
 

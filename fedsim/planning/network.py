@@ -1,0 +1,29 @@
+"""A run's simulated network, and whether its method can run on it."""
+
+from fedsim.core.errors import InputError
+from fedsim.methods.base import Method
+from fedsim.methods.resolve import check_absences
+from fedsim.network.profile import Profile
+from fedsim.planning.spec import RunSpec
+
+_FOR_ASYNCHRONY = {"name": "broadband"}
+"""The order of arrivals takes a clock, so an asynchronous method has a network even if the study gives none."""
+
+
+def network_of(spec: RunSpec, method: Method) -> Profile | None:
+    table = spec.network or (_FOR_ASYNCHRONY if method.asynchronous else None)
+    cuts = [key for key in ("deadline", "wait_for") if getattr(method, key)]
+    if table is None:
+        if needing := [*cuts, *(["stop.seconds"] if spec.stop.seconds else [])]:
+            raise InputError(f'{needing[0]} needs simulated time. Add a [network], or network = "mobile".')
+        return None
+    profile, invited = Profile.of(table, spec.workers), method.participants(spec.workers)
+    if method.asynchronous:
+        if cuts:
+            raise InputError(f"{cuts[0]} is for synchronous methods. An asynchronous one waits for nobody.")
+        check_absences(method, "asynchronous")
+    if (method.wait_for or 0) > invited:
+        raise InputError(f"wait_for = {method.wait_for} is more than the {invited} workers of a round")
+    for key in [*cuts, *(["network.dropout"] if profile.row("dropout").any() else [])]:
+        check_absences(method, key)
+    return profile
