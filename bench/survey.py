@@ -33,7 +33,7 @@ SLOPES = {
     "softmax": lambda z, y: softmax(z, axis=1) - y,
 }
 UNCOMPRESSED = ("gd", "proxskip", "scaffold", "marina_p")
-CONTRACTIVE = ("safe_ef", "ef14", "cgd", "ef21", "ef21_sgdm", "econtrol", "clag")
+CONTRACTIVE = ("safe_ef", "ef14", "cgd", "ef21", "ef21_sgdm", "econtrol", "clag", "primal_dual")
 
 
 def floor_seconds(loss, rows, features, density, workers):
@@ -57,7 +57,8 @@ def methods(_):
     for name in Method.names:
         sparsifier = "top_k" if name in CONTRACTIVE else "rand_k"
         uplink = {} if name in UNCOMPRESSED else {"uplink": f"{sparsifier}(ratio=0.2)"}
-        yield name, "logistic", {"method": name, **uplink}
+        ball = {"problem.radius": 1} if name == "primal_dual" else {}
+        yield name, "logistic", {"method": name, **uplink, **ball}
 
 
 def compressors(_):
