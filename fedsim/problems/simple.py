@@ -84,7 +84,7 @@ class SimpleProblem(Problem):
 
 
 class SimpleOracle(Oracle):
-    def __init__(self, problem: SimpleProblem, workers: Array, data: list[Any], limits: Sequence[int]) -> None:
+    def __init__(self, problem: SimpleProblem, workers: Array, data: list[Any], limits: Sequence[int] = ()) -> None:
         super().__init__(workers)
         self.problem, self.data, self.limits = problem, data, tuple(limits)
         """`limits` is the shape of a worker's constraints."""
