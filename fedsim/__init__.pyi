@@ -1,7 +1,7 @@
 # The public names. Editors read this file, and so does __init__.py.
 # ruff: noqa: I001
 
-from . import testing as testing
+from . import ddp as ddp, testing as testing
 from .api import run as run, tune as tune
 from .compressors.base import Compressor as Compressor
 from .compressors.codec import (

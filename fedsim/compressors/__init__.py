@@ -22,5 +22,6 @@ NAMES = {
     "bernoulli": "fedsim.compressors.operators.bernoulli:Bernoulli",
     "induced": "fedsim.compressors.operators.induced:Induced",
     "low_rank": "fedsim.compressors.operators.low_rank:LowRank",
+    "power_sgd": "fedsim.compressors.operators.power_sgd:PowerSGD",
     "per_layer": "fedsim.compressors.operators.per_layer:PerLayer",
 }

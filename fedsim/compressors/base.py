@@ -35,6 +35,8 @@ class Compressor(Component, ABC):
     names = NAMES
     exact: ClassVar[bool] = False
     """Whether it loses no more than float32 rounding."""
+    guaranteed: ClassVar[bool] = True
+    """Whether its δ or ω holds for every message. If not, they set steps, but a run gets no theorem's bound."""
     plain_type: ClassVar[str | None] = None
     """The type of the entries, where a payload is nothing but an array of them."""
     broadcasts: ClassVar[bool] = True

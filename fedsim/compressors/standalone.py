@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,7 +29,15 @@ def _whole(name: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
     raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
 
 
+def _is_tensor(x: Any) -> bool:
+    # Whoever holds a tensor has imported torch.
+    return (torch := sys.modules.get("torch")) is not None and isinstance(x, torch.Tensor)
+
+
 def _as_row(x: Any) -> Array:
+    if type(x) is not np.ndarray and _is_tensor(x):
+        narrow = x.is_floating_point() and x.itemsize < 4
+        x = (x.float() if narrow else x).to_dense().numpy(force=True)
     try:
         array = np.asarray(x)
     except ValueError as error:
@@ -70,16 +79,33 @@ class Standalone:
         return Draws(_whole("seed", seed, 0), _UPLINK, 0, 0, self._worker)
 
     def encode(self, x: Any, seed: int = 0) -> bytes:
-        """One whole message for the entries of `x`, in row-major order."""
+        """One whole message for the entries of `x`, an array or a tensor, in row-major order."""
         row = _as_row(x)
         form, draws = self._form(row.size, row.dtype), self._draws(seed)
         return (self._channels.encode(form, row, draws)[0] if form.has_state else form.encode_one(row, draws)).tobytes()
 
-    def decode(self, payload: bytes, size: int, seed: int = 0) -> Array:
-        """The flat float64 vector of `size` entries. Raises `PayloadError` if `payload` is no message of this codec."""
+    def decode(self, payload: bytes, size: int | None = None, seed: int = 0, *, like: Any = None) -> Any:
+        """The flat float64 vector of `size` entries, or else one `like` a tensor or array in shape, type and device.
+
+        Raises `PayloadError` if `payload` is no message of this codec.
+        """
+        if like is None:
+            return self._decoded(payload, size, seed, _FLOAT64)
+        tensor = _is_tensor(like)
+        if not (like.is_floating_point() if tensor else isinstance(like, np.ndarray) and like.dtype.kind == "f"):
+            raise InputError(f"like must be a tensor or an array of floats, not {getattr(like, 'dtype', type(like))}")
+        if size is not None:
+            raise InputError("give size or like, not both. With like, pass the seed by name.")
+        dtype = _FLOAT64 if like.itemsize >= 8 else _FLOAT32
+        array = self._decoded(payload, math.prod(like.shape), seed, dtype).reshape(like.shape)
+        if tensor:
+            return sys.modules["torch"].from_numpy(array).to(like.device, like.dtype)
+        return array.astype(like.dtype, copy=False)
+
+    def _decoded(self, payload: bytes, size: Any, seed: int, dtype: np.dtype[Any]) -> Array:
         if not isinstance(payload, bytes | bytearray | memoryview):
             raise InputError(f"payload must be the bytes that encode returned, not {type(payload).__name__}")
-        form = self._form(_whole("size", size, 1))
+        form = self._form(_whole("size", size, 1), dtype)
         with np.errstate(all="ignore"):
             return self._channels.decode_one(form, np.frombuffer(bytearray(payload), np.uint8), self._draws(seed))
 
@@ -100,7 +126,7 @@ def compressor(
 ) -> Standalone:
     """The codec that a study would name as `description`, such as "top_k(k=30)".
 
-    `shapes` lists the arrays that a vector holds, for `low_rank`. Each `worker` of `workers` draws its own randomness
-    from a seed, and gets its own share of `perm_k`.
+    `shapes` lists the arrays that a vector holds, for `low_rank`, `power_sgd` and `per_layer`. Each `worker` of
+    `workers` draws its own randomness from a seed, and gets its own share of `perm_k`.
     """
     return Standalone(Compressor.create(description), shapes, workers, worker)

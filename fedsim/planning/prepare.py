@@ -124,7 +124,8 @@ class Preparer:
             method = resolve(cls, facts)
             theory = method.theory(method, facts)
             work = instance.gradient_work(facts.batch) * theory.share * theory.gradients_a_round()
-            bound = method.bound(facts)
+            guaranteed = all(part.guaranteed for codec in method.codecs().values() for part in codec.parts)
+            bound = method.bound(facts) if guaranteed else None
             if term:
                 facts.used["curvature"] = instance.curvature() or 1.0  # for the gradient mapping
             settings = {key: _relative(value) for key, value in describe(method).items()}

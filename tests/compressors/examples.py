@@ -22,4 +22,5 @@ COMPRESSORS = [
     "induced(biased=top_k(k=3), unbiased=rand_k(k=3))",
     "induced(biased=sign, unbiased=terngrad)",
     "low_rank(rank=1)",
+    "power_sgd(rank=1)",
 ]

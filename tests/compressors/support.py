@@ -53,6 +53,8 @@ EVERY = [
     "top_k(ratio=0.02, chunk=256, values=blocks(bits=2, size=5))",
     "top_k(ratio=0.15, chunk=1025, values=sign)",
     "per_layer(matrices=top_k(ratio=0.3))",
+    "power_sgd(rank=1)",
+    "power_sgd(rank=3)",
     "ternary",
     "ternary(ratio=0.3, precision=1)",
     "induced(biased=ternary(ratio=0.2), unbiased=rand_k(ratio=0.3))",
@@ -81,6 +83,7 @@ LAYERED = [
     "per_layer(matrices=rand_k(ratio=0.5), others=dithered(bits=2))",
     "per_layer(matrices=trellis(bits=2), others=top_k(k=1))",
     "per_layer(matrices=float64)",
+    "per_layer(matrices=power_sgd(rank=1), others=sign)",
 ]
 
 

@@ -125,6 +125,7 @@ def test_omega_is_attained(description, x):
         ("rand_k(k=4, values=sign)", SPIKE),
         ("bernoulli(p=0.5, values=rand_k(k=8))", FLAT),
         ("low_rank(rank=1)", np.eye(4).ravel()),
+        ("power_sgd(rank=1)", np.eye(4).ravel()),
     ],
 )
 def test_delta_is_attained(description, x):

@@ -20,8 +20,8 @@ X = np.random.default_rng(0).normal(size=60).astype(np.float32)
 
 @pytest.mark.parametrize("description", EVERY)
 def test_float32_and_float64_input_decode_alike(description):
-    codec = fedsim.compressor(description)
-    narrow, wide = (codec.decode(codec.encode(x, seed=5), X.size, seed=5) for x in (X, X.astype(float)))
+    messages = [fedsim.compressor(description).encode(x, seed=5) for x in (X, X.astype(float))]
+    narrow, wide = (fedsim.compressor(description).decode(message, X.size, seed=5) for message in messages)
     assert narrow.dtype == np.float64
     np.testing.assert_allclose(narrow, wide, atol=1e-4)
 
@@ -59,6 +59,22 @@ def test_any_real_array_is_read_in_row_major_order():
         assert codec.decode(kind(codec.encode(x)), np.int64(12)).tolist() == [0] * 9 + [9, 10, 11]
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
+def test_tensors_go_in_and_come_out(dtype):
+    torch = pytest.importorskip("torch")
+    codec, x = fedsim.compressor("rand_k(k=6)"), torch.arange(12.0, dtype=getattr(torch, dtype)).reshape(3, 4)
+    message = codec.encode(np.arange(12.0), seed=3)
+    alike = [x, torch.nn.Parameter(x), x.T.contiguous().T, x.to_sparse(), x.long()]
+    assert {codec.encode(same, seed=3) for same in alike} == {message}
+    expected = codec.decode(message, 12, 3).reshape(3, 4)
+    torch.testing.assert_close(codec.decode(message, seed=3, like=x), torch.tensor(expected, dtype=x.dtype))
+    np.testing.assert_array_equal(
+        codec.decode(message, seed=3, like=X[:12].reshape(3, 4)), expected.astype("f4"), strict=True
+    )
+    with pytest.raises(InputError, match="real numbers"):
+        codec.encode(x.double() * 1j)
+
+
 def test_the_seed_and_the_worker_decide_the_draws():
     messages = [fedsim.compressor("natural", workers=2, worker=w).encode(X, seed) for w in (0, 1) for seed in (0, 1)]
     assert len(set(messages)) == 4
@@ -71,8 +87,9 @@ def test_it_is_unbiased_where_it_can_be():
     assert (codec.omega(6), codec.delta(6)) == (2, None)
 
 
-def test_it_does_not_load_mpi():
-    code = "import sys, fedsim; fedsim.compressor('sign').encode([1.0]); assert 'mpi4py' not in sys.modules"
+def test_it_loads_neither_mpi_nor_torch():
+    code = "import sys, fedsim; fedsim.ddp; fedsim.compressor('sign').encode([1.0]); "
+    code += "assert not {'mpi4py', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, timeout=600, check=True)
 
 
@@ -99,6 +116,9 @@ def test_it_does_not_load_mpi():
         (lambda: fedsim.compressor("sign").encode(X, seed=None), "seed must be a whole number"),
         (lambda: fedsim.compressor("sign").decode("c400", 3), "payload must be the bytes"),
         (lambda: fedsim.compressor("sign").decode(b"\xc0", (3, 4)), "size must be a whole number"),
+        (lambda: fedsim.compressor("sign").decode(b"\xc0"), "size must be a whole number"),
+        (lambda: fedsim.compressor("sign").decode(b"\xc0", 7, like=X), "not both"),
+        (lambda: fedsim.compressor("sign").decode(b"\xc0", like=np.arange(3)), "array of floats"),
         (lambda: fedsim.compressor("sign").decode(b"\xc0", 2**40), "past the limit"),
         (lambda: fedsim.compressor("perm_k", workers=2, worker=2), "worker must be a whole number from 0 to 1"),
         (lambda: fedsim.compressor("low_rank(rank=1)", shapes=(6, 10)), "a list of shapes"),

@@ -11,7 +11,7 @@ import struct
 import msgpack
 
 WORD = 2**64
-BIASED = ("sign", "float16", "bfloat16", "bernoulli", "low_rank", "trellis", "blocks")
+BIASED = ("sign", "float16", "bfloat16", "bernoulli", "low_rank", "power_sgd", "trellis", "blocks")
 NEXT = [(0, 2), (7, 5), (1, 3), (6, 4), (2, 0), (5, 7), (3, 1), (4, 6)]
 SHAPES = [
     (0.75, 0.4, 6, 1, 1 / 32),
@@ -292,7 +292,7 @@ class Decoder:
             case "induced":
                 first = self.vector(d, 8 * part + 1, **options["biased"])
                 return list(map(sum, zip(first, self.vector(d, 8 * part + 2, **options["unbiased"]), strict=True)))
-            case "low_rank":
+            case "low_rank" | "power_sgd":
                 return self.product(d, options["rank"])
         return self.sparse(d, part, name, **options)
 

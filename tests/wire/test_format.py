@@ -23,7 +23,7 @@ def test_vectors_of_the_page(description, message, decoded):
     codec, message, decoded = fedsim.compressor(description), bytes.fromhex(message), np.array(decoded.split(), float)
     np.testing.assert_allclose(codec.decode(message, X.size, seed=7), decoded, rtol=1e-8)
     np.testing.assert_allclose(reference_decoder.decode(description, message, X.size, 7), decoded, rtol=1e-8)
-    if "low_rank" not in description:  # its factors' signs and last bits are LAPACK's choice
+    if "rank" not in description:  # factors' signs and last bits are the choice of LAPACK and BLAS
         assert codec.encode(X, seed=7) == message
 
 

@@ -34,7 +34,7 @@ class Block(NamedTuple):
 
 
 @cache
-def _blocks(space: Space, rank: int) -> list[Block]:
+def blocks_of(space: Space, rank: int) -> list[Block]:
     blocks, start = [], 0
     # A model without a matrix is folded into one that is nearly square.
     folded = all(math.prod(shape) in (1, *shape) for shape in space.shapes)
@@ -107,11 +107,11 @@ class LowRank(Compressor):
     deterministic = keeps_non_finite = True
 
     def delta(self, space: Space) -> float:
-        sides = [min(block.rows, block.columns) for block in _blocks(space, self.rank) if block.factored]
+        sides = [min(block.rows, block.columns) for block in blocks_of(space, self.rank) if block.factored]
         return self.rank / max(sides, default=self.rank)
 
     def _floats(self, space: Space) -> int:
-        return sum(block.floats for block in _blocks(space, self.rank))
+        return sum(block.floats for block in blocks_of(space, self.rank))
 
     def max_bits(self, space: Space) -> int:
         return 32 * self._floats(space) + 7
@@ -121,19 +121,19 @@ class LowRank(Compressor):
 
     def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
         floats, at = np.empty((len(rows), self._floats(space))), 0
-        for block in _blocks(space, self.rank):
+        for block in blocks_of(space, self.rank):
             entries = rows[:, block.start : block.stop]
             floats[:, at : at + block.floats] = _factor_floats(entries, block, self.rank) if block.factored else entries
             at += block.floats
         rounded = write_float32(out, floats)
-        return self._products(rounded, space) if out.decodes else Entries(rounded)
+        return self.products(rounded, space) if out.decodes else Entries(rounded)
 
     def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
-        return self._products(read_float32(source, self._floats(space), "float64"), space)
+        return self.products(read_float32(source, self._floats(space), "float64"), space)
 
-    def _products(self, floats: Array, space: Space) -> Entries:
+    def products(self, floats: Array, space: Space) -> Entries:
         decoded, at = np.empty((len(floats), space.size), space.dtype), 0
-        for block in _blocks(space, self.rank):
+        for block in blocks_of(space, self.rank):
             if block.factored:
                 _multiply(floats, at, self.rank, block.rows, block.columns, block.start, block.stop, decoded)
             else:
