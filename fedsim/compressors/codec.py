@@ -63,6 +63,7 @@ class Codec:
         }
         self.name = name
         """The channel under which the ledger books its messages."""
+        self.variant = variant
         self.space = space
         self.forms = [distinct[compressor] for compressor in compressors]
         self.parts = [part for compressor in distinct for part in compressor.parts()]

@@ -4,28 +4,47 @@ import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import PayloadError
+from fedsim.core.jit import kernel
 
-_MARKERS = {"float32": 0xCA, "float64": 0xCB}
-_LAYOUTS = {name: np.dtype([("marker", np.uint8), ("value", np.dtype(name).newbyteorder(">"))]) for name in _MARKERS}
+_FLOAT32, _FLOAT64 = 0xCA, 0xCB
 _FALSE, _TRUE = 0xC2, 0xC3
+_FLAGS = [np.array([marker], np.uint8) for marker in (_FALSE, _TRUE)]
+
+
+@kernel
+def _pack(values: Array) -> Array:
+    width, little = values.itemsize, values.view(np.uint8)
+    messages = np.empty(values.size * (1 + width), np.uint8)
+    for row in range(values.size):
+        messages[row * (1 + width)] = _FLOAT32 if width == 4 else _FLOAT64
+        for byte in range(width):
+            messages[row * (1 + width) + width - byte] = little[row * width + byte]
+    return messages
+
+
+@kernel
+def _unpack(messages: Array, values: Array) -> None:
+    width, little = values.itemsize, values.view(np.uint8)
+    for row in range(values.size):
+        for byte in range(width):
+            little[row * width + byte] = messages[row * (1 + width) + width - byte]
 
 
 def pack_floats(values: Array, dtype: str) -> Array:
     """One message a value. The msgpack library would take a Python call for each."""
-    messages = np.empty(len(values), _LAYOUTS[dtype])
-    messages["marker"] = _MARKERS[dtype]
-    messages["value"] = values
-    return messages.view(np.uint8)
+    return _pack(np.ascontiguousarray(values, dtype))
 
 
 def unpack_floats(buffer: Array, count: int, dtype: str) -> Array:
-    if buffer.size != count * _LAYOUTS[dtype].itemsize:
+    values = np.empty(count, dtype)
+    if buffer.size != count + values.nbytes:
         raise PayloadError(f"{buffer.size} bytes are not {count} msgpack float(s)")
-    return buffer.view(_LAYOUTS[dtype])["value"].astype(dtype)
+    _unpack(buffer, values)
+    return values
 
 
 def pack_flag(flag: bool) -> Array:
-    return np.array([_TRUE if flag else _FALSE], np.uint8)
+    return _FLAGS[flag]
 
 
 def pack_flags(flags: Array) -> Array:
@@ -39,4 +58,4 @@ def unpack_flags(buffer: Array, count: int) -> Array:
 
 
 def unpack_flag(buffer: Array) -> bool:
-    return bool(buffer[0] == _TRUE)
+    return buffer.item(0) == _TRUE  # type: ignore[no-any-return]

@@ -59,6 +59,7 @@ def test_a_run_is_uncompressed_only_if_all_that_it_sent_was(results):
 
 
 def test_a_compressor_changes_between_rounds(results):
+    assert results["ladder"].record["channels"]["uplink"] == "chosen by the method"
     assert np.diff(results["ladder"].history.uplink_bytes).tolist() == [N * (2 + 4 * k) for k in range(1, ROUNDS + 1)]
 
 

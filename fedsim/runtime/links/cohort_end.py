@@ -7,7 +7,7 @@ import numpy as np
 from fedsim.compressors.codec import Codec
 from fedsim.compressors.entries import Entries
 from fedsim.core.arrays import Array, Mask
-from fedsim.core.errors import ProtocolError
+from fedsim.core.errors import InputError, ProtocolError
 from fedsim.core.jit import kernel
 from fedsim.core.randomness import Draws, Purpose
 from fedsim.planning.plan import Plan
@@ -65,6 +65,8 @@ class CohortEnd(LinkEnd):
             raise no_codec(codec)
         serial = self.next_exchange()
         if rows.shape != (self.workers.size, codec.space.size):
+            if rows.ndim > 2:
+                raise InputError(f"{codec.name}: rows travel flat, so send rows.reshape(len(rows), -1)")
             raise ProtocolError(f"send needs one row of {codec.space.size} a worker, not shape {rows.shape}")
         places, senders = self._places, self.workers
         if where is not None:

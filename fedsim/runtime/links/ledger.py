@@ -50,6 +50,8 @@ class Ledger:
     exchanges: int = 0
     compressed: bool = False
     """Whether any message so far was."""
+    varied: dict[str, bool] = field(default_factory=dict)
+    """The channels on which the method has put another compressor than their own."""
 
     def __post_init__(self) -> None:
         self._direction: Traffic | None = None

@@ -47,7 +47,7 @@ class _Sampled(LinkEnd):
     def _updated_by(self, codec: Codec, where: Mask | None) -> Replica | None:
         replica = self._updating.get(getattr(codec, "name", "")) if self.round >= 0 else None
         if replica and (where is not None or codec is not replica.codec):
-            raise InputError(f"with sampled workers, {codec.name} takes neither `where` nor another compressor")
+            raise InputError(f"with sampled workers, {codec.name} takes neither `where` nor `using`")
         return replica
 
 

@@ -114,6 +114,8 @@ class ServerEnd(LinkEnd):
             raise no_codec(codec)
         if not codec.exact:
             self.ledger.compressed = True
+        if codec.variant:
+            self.ledger.varied[codec.name] = True
 
     def _vectors(self, codec: Codec, where: Mask | None) -> Iterator[tuple[Draws, Entries]]:
         traffic = self.ledger.uplink
@@ -141,7 +143,7 @@ class ServerEnd(LinkEnd):
     def mean(self, codec: Codec | None = None, where: Mask | None = None, weights: Array | None = None) -> Array:
         if codec is None:
             numbers = self.scalars(where)
-            total = (numbers if weights is None else weights * numbers).sum()
+            total = np.add.reduce(numbers if weights is None else weights * numbers)
         else:
             total = self.sum(codec, where, weights)
         if weights is None:
@@ -170,7 +172,9 @@ class ServerEnd(LinkEnd):
     def scalars(self, where: Mask | None = None) -> Array:
         values, traffic = np.zeros(self.workers.size), self.ledger.uplink
         for senders, buffer in self._arrivals(Kind.SCALARS, where):
-            values[self._places(senders)] = scalars.unpack_floats(buffer, senders.size, self.space.dtype)
+            values[_WHOLE if senders.size == values.size else self._places(senders)] = scalars.unpack_floats(
+                buffer, senders.size, self.space.dtype
+            )
             self._size[0] = buffer.size // senders.size
             self._charge_upload("numbers", senders, self._size, 32 * senders.size)
             traffic.scalar_bytes += buffer.size - senders.size

@@ -33,6 +33,7 @@ class SampledServerRun(ServerRun):
 
     def _round(self, round: int) -> None:
         links = self.links
+        self._count_iterate(round)
         links.begin_round(round)
         self.coordinator.begin_round(links)
         self.method.server_round(self.s, links)

@@ -5,7 +5,7 @@ import math
 from fedsim.planning.plan import Plan
 from fedsim.runtime.run.assignment import Row
 
-_SPACING = 0.04
+_SPACING = 0.045
 """By default rows are this share apart, in rounds and in bytes, so that they resolve a run wherever it stops."""
 _NEAR_BUDGET = 1.5
 """Within so many mean rounds of a budget every round is recorded, since runs are compared at the last."""

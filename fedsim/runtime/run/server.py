@@ -28,6 +28,7 @@ from fedsim.runtime.run.stopwatch import Stopwatch
 from fedsim.runtime.run.summary import Summary
 
 _PROGRESS_SECONDS = 0.2
+_VARIED = "chosen by the method"
 _CONTINUE = Verdict.CONTINUE
 
 
@@ -153,26 +154,29 @@ class ServerRun:
             self._next_checkpoint = perf_counter() + self.plan.spec.checkpoint_seconds
         return None
 
+    def _count_iterate(self, round: int) -> None:
+        self.s.output.round = round
+        if not self.method.handles_constraint:
+            self.s.output.add(self.s.reported)
+
     def _round(self, round: int) -> None:
         links = self.links
         links.announce(_CONTINUE)
         links.begin(round)
+        self._count_iterate(round)
         self.coordinator.begin_round(links)
         self.method.server_round(self.s, links)
 
     def _rounds(self) -> None:
         """One round, and then more until `_decide` may have something to do. This is the hot loop."""
         s, rule, ledger, interruption, output = self.s, self.rule, self.links.ledger, self.interruption, self.s.output
-        counts_all, done = not self.method.handles_constraint, self.round
+        done = self.round
         until_time = min(self._next_progress, self._next_checkpoint)
         until_round = min(self.plan.spec.rounds, self.schedule.next_round, rule.next_test(done + 1))
         until_bytes = self.schedule.bytes_limit(done)
         if self.assignment.referee or self.plan.spec.stop.seconds:
             until_round = done + 1
         while True:
-            output.round = done
-            if counts_all:
-                output.add(s.reported)
             self._round(done)
             ledger.end_round()
             self.round = done = done + 1
@@ -195,7 +199,7 @@ class ServerRun:
     def _outcome(self, status: str, history: list[Row]) -> Outcome:
         x, ledger, codecs = self.s.output.value(self.s.reported), self.links.ledger, self.method.codecs()
         traffic = {
-            "channels": {name: self.plan.settings[name] for name in codecs},
+            "channels": {name: _VARIED if name in ledger.varied else self.plan.settings[name] for name in codecs},
             "uncompressed": not ledger.compressed and all(codec.exact for codec in codecs.values()),
             **self.links.breakdown(),
         }
