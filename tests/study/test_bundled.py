@@ -55,4 +55,4 @@ def test_the_record_holds_on_seeds_that_it_was_not_tuned_on(tmp_path):
     study = {**record, "problem.data": public_data("libsvm/w2a"), "seed": [101, 102, 103, 104, 105]}
     summary = run(study, tmp_path).summary
     assert set(summary.status) == {"reached"}
-    assert (summary.uplink_bytes + summary.downlink_bytes).median() <= 50_000
+    assert (summary.uplink_bytes + summary.downlink_bytes).median() <= 23_000
