@@ -2,8 +2,8 @@
 
     python -m bench.default_step [FOLDER]
 
-FOLDER may hold the LIBSVM files w2a, mushrooms and dna.scale. The step's constants were tuned on other
-problems, and on breast cancer, digits (4, 9) and dna.scale.
+FOLDER may hold the LIBSVM files w2a, mushrooms and dna.scale. docs/constraints.md marks the runs that
+the step's constants were tuned on.
 """
 
 import sys

@@ -31,6 +31,7 @@ RUNS = {
     "hospitals primal_dual": {"problem": {**HOSPITALS, "constrain": "each_worker"}, "method": "primal_dual"},
     "wines": {"problem": WINES},
     "wines primal_dual": {"problem": WINES, "method": "primal_dual"},
+    "noisy": {"problem": HOSPITALS, "batch": 8, "constraint_batch": 16, "rounds": 500},
     "local steps": {"problem": HOSPITALS, "local_steps": 3, "batch": 8, "rounds": 500},
     "sampled ball": {"problem": BALL, "workers_per_round": 2},
     **{f"sampled {seed}": {**SAMPLED, "seed": seed} for seed in (11, 12, 13)},
@@ -151,9 +152,14 @@ def test_a_budget_for_each_class(results):
 
 @pytest.mark.parametrize(
     ("label", "limit"),
-    [("local steps", 0.02), ("sampled ball", 0.05), *((f"sampled {seed}", 0.05) for seed in (11, 12, 13))],
+    [
+        ("local steps", 0.02),
+        ("noisy", 0.05),
+        ("sampled ball", 0.05),
+        *((f"sampled {seed}", 0.05) for seed in (11, 12, 13)),
+    ],
 )
-def test_the_default_ends_feasible_with_local_steps_or_few_workers(results, label, limit):
+def test_the_default_ends_feasible_with_local_steps_noise_or_few_workers(results, label, limit):
     history = results[label].history
     assert history.constraint.iloc[-1] <= 0
     assert history.gap.iloc[-1] <= limit * history.gap.iloc[0]

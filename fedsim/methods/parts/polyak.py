@@ -17,12 +17,12 @@ from fedsim.links import ServerLink, WorkerLinks
 from fedsim.methods.parts.optimizers import Optimizer, Stepper
 from fedsim.problems.facts import Facts
 
-_STEP = 3.0
-_INFEASIBLE_ROUND = 1 / 32
+_STEP = 3.25
+_INFEASIBLE_ROUND = 1 / 24
 """What any round adds to the count of steps, so that they fall where no point is feasible too."""
-_OVERSHOOT = 0.03
+_OVERSHOOT = 0.04
 """A step along g′ passes the boundary by this share of D, since it would otherwise only approach a curved one."""
-_MOST_DRIFT, _DRIFT_BY_LAG = 0.6, 1.2
+_MOST_DRIFT = 0.6
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,15 @@ def agreed_step(subgradients: Array, server: ServerLink) -> float:
 @dataclass(kw_only=True)
 class Pace(Stepper):
     radius: float
-    """A running mean of the distance from x⁰."""
+    """A running mean of the distance from x⁰, over the feasible rounds."""
     lag: float
     """For about how many rounds the links hold an entry back."""
+    local_steps: int = 1
     feasible: bool = True
     feasible_steps: int = 0
     slope: float = 0.0
     """A running mean of the norms of f_i′."""
+    constraint_slope: float = 0.0
     way: Array | float = 0.0
     momentum: Array | float = 0.0
     trend: Array | float = 0.0
@@ -62,13 +64,18 @@ class Pace(Stepper):
         norm = float(workers.mean())
         self.feasible = excess is None
         self.feasible_steps += self.feasible
-        # Until the first steps have arrived, they are asked for again and again.
-        count = max(self.lag / 2, 1 + self.feasible_steps + _INFEASIBLE_ROUND * self.steps)
+        # Until the first steps have arrived they are asked for again and again, and sampling adds its noise.
+        waiting = self.lag / 2 if workers.share == 1 else self.lag
+        count = max(waiting, 1 + self.feasible_steps + _INFEASIBLE_ROUND * self.steps)
         length = self.size * self._decay() * self.radius / count
         if excess is None:
             self.slope += (norm - self.slope) * 4 / (self.feasible_steps + 3)
             norm = max(norm, self.slope)
         elif norm:
+            if self.local_steps > 1:
+                # The factor also serves later minibatches, whose subgradients may be far longer than this one's.
+                self.constraint_slope += (norm - self.constraint_slope) * 4 / (self.steps - self.feasible_steps + 4)
+                norm = max(norm, self.constraint_slope)
             length = min(length, excess / norm + _OVERSHOOT * length)
         workers.send_scalar(length / norm if norm else 0.0)
 
@@ -84,7 +91,8 @@ class Pace(Stepper):
                 self.momentum *= 1 - 1 / self.lag
         # Momentum that builds faster than the links deliver would oscillate.
         cycle = self.steps / (self.feasible_steps + 1)
-        self.momentum += min(_MOST_DRIFT, _DRIFT_BY_LAG * cycle / self.lag) * gradient
+        self.momentum += min(_MOST_DRIFT, cycle / self.lag) * gradient
         self.way += move
-        self.radius += (math.sqrt(np.dot(self.way, self.way)) - self.radius) * 4 / (self.steps + 16)
+        if self.feasible:
+            self.radius += (math.sqrt(np.dot(self.way, self.way)) - self.radius) * 4 / (self.feasible_steps + 8)
         return move

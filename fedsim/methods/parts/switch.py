@@ -59,8 +59,9 @@ class Switch(DescentState):
         if not isinstance(m.optimizer, Polyak):
             return cls(x0, x0.copy(), m.stepper())
         share, count = m.participants(n) / n, m.constraints.count
-        rounds_late = lag(m.uplink) / share + lag(m.downlink)
+        rounds_late = 1 + (lag(m.uplink) - 1) / share + lag(m.downlink)
         pace = Pace(m.optimizer, m.step, m.schedule, m.horizon or 1, radius=m.reach, lag=rounds_late)
+        pace.local_steps = getattr(m, "local_steps", 1)
         survey = Survey(np.zeros((n, count)), np.zeros(count)) if share < 1 and m.switching else None
         return cls(x0, x0.copy(), pace, survey=survey)
 

@@ -36,5 +36,5 @@ class PrimalDualTheory(ConstrainedTheory):
     def auto_dual_step(self) -> float:
         """λ grows to ‖f′‖/‖g′‖ while x stays a whole reach outside for about as long as the links hold it back."""
         facts = self.facts
-        rounds_late = lag(self.m.uplink) / self.share + lag(self.m.downlink)
+        rounds_late = 1 + (lag(self.m.uplink) - 1) / self.share + lag(self.m.downlink)
         return facts.objective_slope / (facts.constraint_slope**2 * facts.reach * rounds_late)

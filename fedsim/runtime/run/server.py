@@ -190,11 +190,15 @@ class ServerRun:
                 return
 
     def _status(self, ending: str) -> str:
-        if ending == "finished" and self.rule.far_worse(self.history[0], self.history[-1]):
+        if ending != "finished":
+            return ending
+        first, last = self.history[0], self.history[-1]
+        never_feasible = self.method.handles_constraint and not self.s.output.count
+        # A run that only ever lowered its constraint has not diverged, whatever that did to the objective.
+        chasing = never_feasible and self.plan.constrained and last["constraint"] <= first["constraint"]
+        if not chasing and self.rule.far_worse(first, last):
             return "diverged"
-        if ending == "finished" and self.method.handles_constraint and not self.s.output.count:
-            return "infeasible"
-        return ending
+        return "infeasible" if never_feasible else ending
 
     def _outcome(self, status: str, history: list[Row]) -> Outcome:
         x, ledger, codecs = self.s.output.value(self.s.reported), self.links.ledger, self.method.codecs()
