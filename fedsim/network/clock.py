@@ -18,6 +18,10 @@ _JITTER, _DROPOUT = -1, -2
 _PACERS_KEPT = 10
 
 
+def _stream(draws: Draws, number: int) -> Draws:
+    return Draws(draws.seed, Purpose.COIN, draws.round, number, draws.workers)
+
+
 @dataclass
 class Timeline:
     """All that a clock must remember."""
@@ -44,22 +48,15 @@ class Clock:
 
     def __init__(self, profile: Profile, participants: int) -> None:
         self._profile, self._participants = profile, participants
-        self._speeds, self._jitter, self._dropout = profile.values[:4], profile.row("jitter"), profile.row("dropout")
-        self._jitters = bool(self._jitter.any())
         self._met: set[tuple[int, ...]] = set()
-        n = self._jitter.size
+        n = profile.values.shape[1]
         self.state = Timeline(np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(3), np.zeros((0, trip.COLUMNS)))
 
     def _trips(self, draws: Draws, begun: Array, down: Array, samples: Array, up: Array) -> Array:
-        speeds = self._speeds.take(draws.workers, axis=1)
-        if self._jitters:
-            u, v = np.split(_uniform(draws, _JITTER, 6).T, 2)
-            normal = np.sqrt(-2 * np.log1p(-u)) * np.cos(2 * np.pi * v)
-            speeds[[0, 1, 3]] *= np.exp(self._jitter[draws.workers] * normal)
-        return lay_out(draws.workers, speeds, begun, down, samples, up)
+        return lay_out(draws.workers, self._profile.values, _stream(draws, _JITTER).keys(), begun, down, samples, up)
 
     def drop_outs(self, draws: Draws) -> Mask:
-        return _uniform(draws, _DROPOUT, 1)[:, 0] < self._dropout[draws.workers]
+        return _stream(draws, _DROPOUT).uniform(1)[:, 0] < self._profile.row("dropout")[draws.workers]
 
     def _move_to(self, now: float, last: Array | None) -> None:
         state = self.state
@@ -117,8 +114,9 @@ class Clock:
         """Refuse a deadline that no worker can meet, with these bytes and samples and the server's link to itself."""
         if (down, samples, up) in self._met:
             return
-        ups, downs = np.minimum(self._speeds[:2], self._profile.server)
-        least = float((down / downs + samples * self._speeds[3] + up / ups + (1 + bool(down)) * self._speeds[2]).min())
+        row = self._profile.row
+        ups, downs = (np.minimum(row(way), self._profile.server) for way in ("up", "down"))
+        least = float((down / downs + samples * row("compute") + up / ups + (1 + bool(down)) * row("latency")).min())
         if least > deadline:
             raise InputError(
                 f"no worker can meet deadline = {deadline:g}: the fastest needs {least:.3g} s to receive {down:,} B, "
@@ -163,7 +161,3 @@ class Clock:
                 if state.paced[worker]
             ],
         }
-
-
-def _uniform(draws: Draws, number: int, count: int) -> Array:
-    return Draws(draws.seed, Purpose.COIN, draws.round, number, draws.workers).uniform(count)

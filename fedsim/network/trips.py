@@ -11,6 +11,7 @@ import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.jit import inline, kernel
+from fedsim.core.randomness import random_unit
 
 WORKER, ORDER, PHASE, DUE = range(4)
 DOWN, UP, DOWN_RATE, UP_RATE, DOWN_LATENCY, LATENCY, WORK, SPEED = range(4, 12)
@@ -24,19 +25,29 @@ OVER, CALLED, DOWNLOADING, COMPUTING, UPLOADING, RETURNING = range(6)
 _ROUNDING = 1 + 1e-12
 
 
+@inline
+def _jitter(key: Any, number: int, sigma: float) -> Any:
+    """A lognormal factor with a median of 1, by Box and Muller's transform."""
+    if not sigma:
+        return 1.0
+    u, v = random_unit(key, 2 * number), random_unit(key, 2 * number + 1)
+    return np.exp(sigma * np.sqrt(-2 * np.log1p(-u)) * np.cos(2 * np.pi * v))
+
+
 @kernel
-def lay_out(workers: Array, speeds: Array, begun: Array, down: Array, samples: Array, up: Array) -> Array:
-    """New trips. `speeds` has the workers' rates up and down, latencies and times a sample, as rows."""
+def lay_out(workers: Array, profile: Array, keys: Array, begun: Array, down: Array, samples: Array, up: Array) -> Array:
+    """New trips. `profile` is `Profile.values`, and `keys` are for the jitter."""
     trips = np.zeros((workers.size, COLUMNS))
     for row in range(workers.size):
-        trip = trips[row]
+        trip, key = trips[row], keys[row]
+        up_rate, down_rate, latency, compute, sigma, _ = profile[:, workers[row]]
         trip[WORKER], trip[ORDER], trip[PHASE] = workers[row], row, CALLED
         trip[DUE] = trip[BEGUN] = begun[row]
         trip[RECEIVED] = trip[COMPUTED] = np.inf
         trip[DOWN], trip[UP], trip[ANSWERS] = down[row], up[row], up[row] > 0
-        trip[UP_RATE], trip[DOWN_RATE], trip[LATENCY] = speeds[0, row], speeds[1, row], speeds[2, row]
-        trip[DOWN_LATENCY] = trip[LATENCY] if down[row] else 0.0
-        trip[WORK] = samples[row] * speeds[3, row]
+        trip[UP_RATE], trip[DOWN_RATE] = up_rate * _jitter(key, 0, sigma), down_rate * _jitter(key, 1, sigma)
+        trip[LATENCY], trip[DOWN_LATENCY] = latency, latency if down[row] else 0.0
+        trip[WORK] = samples[row] * compute * _jitter(key, 2, sigma)
     return trips
 
 

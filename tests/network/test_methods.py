@@ -43,6 +43,7 @@ def results(tmp_path_factory):
         | {"staleness_limit": 3, "step": 0.1}
         for name, codec in {"plain": "float64", "remembering": REMEMBERING}.items()
     ]
+    runs += [{"label": "random", "method": "fedbuff", "uplink": "rand_k(k=15)", "buffer": 2, "network": UNEQUAL}]
     runs += [{"label": "fickle", "method": "gd", "network": {"dropout": "per_worker([0, 0.5, 0.5, 0.9, 0])"}}]
     runs += [{"label": "drawn", "method": "fedbuff", "workers": 50, "workers_per_round": 8, "buffer": 4}]
     study = {"workers": 5, "rounds": 200, "problem": BREAST_CANCER | {"l2": 1}, "run": runs}
@@ -86,6 +87,12 @@ def test_shifts_still_lead_to_the_optimum_when_workers_are_lost(results, method)
 def test_a_decoder_that_remembers_hears_the_messages_that_the_method_discards(results):
     assert results["late plain"].record["last"]["max_staleness"] >= 3
     np.testing.assert_allclose(results["late remembering"].x, results["late plain"].x, atol=1e-12)
+
+
+def test_a_late_message_is_decoded_with_the_draws_that_it_was_sent_with(results):
+    # Rand-K's indices do not travel, so with other draws the updates would be noise.
+    assert results["random"].record["last"]["max_staleness"] > 2
+    assert results["random"].record["last"]["distance"] < 0.02
 
 
 def test_a_worker_that_drops_out_got_the_model_and_sent_nothing(results):

@@ -32,7 +32,7 @@ BY_HAND = {
     "shared, all held up": ({"network": {"server": SLOW / 5, "compute": 0}}, [30.2, 60.4, 90.6]),
     # A float64 number of 9 B goes up and a flag comes down before the vectors: worker 2 needs 1.44 s for it.
     "constrained": (
-        {"method": "safe_ef", "problem": {"radius": 9}, "network": {"compute": 0}},
+        {"method": "safe_ef", "optimizer": "sgd", "problem": {"radius": 9}, "network": {"compute": 0}},
         [1.54 + 0.11 + 8.7, 20.7, 31.05],
     ),
     # Worker 1 arrives at 3.1 s and every 3.7 s, worker 0 at 6.1 s, and worker 2 at 8.1 s.

@@ -205,18 +205,19 @@ class AsynchronousServerEnd(_Asynchronous, SelectiveServerEnd):
             return
         senders, messages, wanted = self._arrived(where)
         # Messages are decoded together unless their draws differ. The unwanted are too, as a decoder may remember.
-        kinds = np.column_stack([wanted, self._flight.sent_at[senders, :2] * (not codec.deterministic)])
-        starts = [0, *((kinds[1:] != kinds[:-1]).any(axis=1).nonzero()[0] + 1).tolist()][: senders.size]
-        for start, stop in zip(starts, [*starts[1:], senders.size], strict=False):
-            round, turn, _ = self._flight.sent_at[senders[start]].tolist()
-            for part, form in codec.stretches(own := senders[start:stop], BLOCK_ENTRIES):
-                buffer = np.concatenate(messages[start:stop][part])
-                frames = Frames(buffer, own[part].size)
-                draws = Draws(_seed_of(self._run_seed, turn), Purpose.UPLINK, round, self._exchange, own[part])
+        sent_at = self._flight.sent_at[senders, :2] * (not codec.deterministic)
+        batches: dict[tuple[int, ...], list[int]] = {}
+        for place, kind in enumerate(zip(wanted.tolist(), *sent_at.T.tolist(), strict=True)):
+            batches.setdefault(kind, []).append(place)
+        for (is_wanted, round, turn), places in batches.items():
+            for part, form in codec.stretches(senders[places], BLOCK_ENTRIES):
+                own, buffer = senders[places[part]], np.concatenate([messages[place] for place in places[part]])
+                frames = Frames(buffer, own.size)
+                draws = Draws(_seed_of(self._run_seed, turn), Purpose.UPLINK, round, self._exchange, own)
                 entries = self.channels.decode(form, frames.reader(), draws)
                 self.ledger.uplink.index_bits += entries.index_bits
                 self.ledger.uplink.framing_bytes += buffer.size - frames.payload_bytes
-                if wanted[start]:
+                if is_wanted:
                     yield draws, entries
 
 
