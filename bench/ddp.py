@@ -72,10 +72,10 @@ def step_seconds(width, state, hook):
         inputs = torch.randn(BATCH, width)
         model.zero_grad()
         dist.barrier()
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         model(inputs).square().sum().backward()
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds[WARM_UP:])
+        seconds.append((time.perf_counter() - start, time.process_time() - cpu_start))
+    return map(statistics.median, zip(*seconds[WARM_UP:], strict=True))
 
 
 def show(line):
@@ -87,10 +87,10 @@ def one_rank(rank, folder, widths):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=RANKS)
     for width in widths:
-        show(f"{LAYERS * width * (width + 1):,} parameters: ms a step, and bytes a step from each rank")
+        show(f"{LAYERS * width * (width + 1):,} parameters: a step's ms by the clock, ms of CPU and bytes, on a rank")
         for name, (state, hook, size) in contenders(width).items():
-            seconds = step_seconds(width, state, hook)
-            show(f"{name:50} {1e3 * seconds:7.1f} {size or state.bytes_sent // (WARM_UP + STEPS):12,}")
+            wall, cpu = step_seconds(width, state, hook)
+            show(f"{name:50} {1e3 * wall:7.1f} {1e3 * cpu:7.1f} {size or state.bytes_sent // (WARM_UP + STEPS):12,}")
     dist.destroy_process_group()
 
 

@@ -165,7 +165,7 @@ class HookState:
         if self.error_feedback:
             sent.add_to(row[0], np.array([-1.0]))
             # A loss scaler skips a step that overflows, and must not meet the overflow again in the next.
-            if not all_finite(row):
+            if not (all_finite(sent.values) and np.isfinite(sent.scale)):
                 row[:] = 0
         return mean
 
