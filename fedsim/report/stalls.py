@@ -8,6 +8,8 @@ from fedsim.results.reading import Run
 
 _NEAR_THE_START, _LITTLE_CLOSED, _NO_LONGER_CLOSING = 0.95, 0.5, 0.02
 """Shares of the first error: what is left at the end, twice, and what the run's second half closed."""
+_MUCH_LEFT = 0.25
+"""A run that is only slow counts too, where its problem names a likely cause."""
 _ROUNDING = 1e-9
 _FEW_EXCHANGES, _MANY_ROUNDS = 6, 100
 
@@ -60,4 +62,6 @@ def stall(run: Run) -> str | None:
             return "it ends near its start. The step may be too small, or the rounds too few"
     if knows_optimum and left > _LITTLE_CLOSED and lately < _NO_LONGER_CLOSING:
         return f"{left:.0%} of its first gap is left, and it is no longer closing it. Another step may do better"
+    if knows_optimum and left > _MUCH_LEFT and run.record.get("hints") and not _spent_its_budget(run):
+        return f"{left:.0%} of its first gap is left"
     return None

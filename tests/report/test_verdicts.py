@@ -70,6 +70,7 @@ def test_a_run_that_rounds_cut_short_is_marked(tmp_path, told, record):
         ([0.55, 5.2, 4.6, 3.4], {}, "it ends above its start"),
         ([1, 0.99, 0.98], {}, "it ends near its start"),
         ([1, 0.71, 0.7, 0.7, 0.7], {}, "70% of its first gap is left"),
+        ([0.55, 0.99, 0.35, 0.27, 0.26], {}, "47% of its first gap is left"),
         ([1, 0.5, 0.3], {"up": 0, "down": 0}, "its workers sent nothing in 20 rounds"),
         ([1, 0.4], {"every": 1000, "columns": {"exchanges": [0, 2]}}, "it had only 2 exchanges in 1,000 rounds"),
         ([0, 0, 0], {"columns": {"gap": [None] * 3, "objective": [2.3, 2.4, 2.3]}}, "it ends near its start"),
@@ -87,7 +88,7 @@ def test_a_stalled_run_says_so_and_does_not_win(tmp_path, told, gaps, record, ca
 @pytest.mark.parametrize(
     ("gaps", "record"),
     [
-        ([1, 0.9, 0.8, 0.7], NO_TARGET),
+        ([1, 0.9, 0.8, 0.7], {**NO_TARGET, "hints": []}),
         ([1, 0.01, 0.01], NO_TARGET),
         ([0, 0], NO_TARGET),
         ([1, 0.995, 0.99], {"stop": {"bytes": 4000}}),
@@ -98,7 +99,7 @@ def test_a_stalled_run_says_so_and_does_not_win(tmp_path, told, gaps, record, ca
     ids=["slow", "at a floor", "starts solved", "small budget", "from below", "no optimum", "becomes feasible"],
 )
 def test_what_is_no_stall(tmp_path, told, gaps, record):
-    add_run(tmp_path, "fine", gaps, hints=["A hint."], **record)
+    add_run(tmp_path, "fine", gaps, **{"hints": ["A hint."], **record})
     ranking, closing, _ = told()
     assert ranking.outcome["fine"] == "finished"
     assert "hint" not in closing.replace(str(tmp_path), "")
