@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import fedsim
+from tests.network.test_reports import add_timed
 from tests.report.folders import AWKWARD_LABELS, add_run
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -242,3 +243,10 @@ def test_degenerate_histories_are_drawn(browser, tmp_path):
     with opened(browser, report(tmp_path)) as page:
         expect(page.locator("figure svg.marks")).to_have_count(7)
         assert "NaN" not in page.locator(".lines").inner_html()
+
+
+def test_where_simulated_time_went_is_drawn_in_its_own_section(browser, tmp_path):
+    add_timed(tmp_path, "quick", FAST, [0, 2, 4])
+    with opened(browser, fedsim.write_report(tmp_path, figures=())) as page:
+        expect(page.locator(".timing")).to_contain_text("waiting")
+        expect(page.locator(".lines svg").first).to_contain_text("simulated seconds")
