@@ -73,4 +73,4 @@ if __name__ == "__main__":
     for threads in counts:
         torch.set_num_threads(int(threads))
         seconds.append(seconds_a_round(network, int(rounds), *tensors))
-    print(json.dumps(seconds))
+    sys.__stdout__.write(json.dumps(seconds))  # pfl silences `print` on all ranks but the first

@@ -78,12 +78,14 @@ class Form:
             self._plain_frame = frame_for(length := space.size * self._plain_type.itemsize)
             self._plain_bytes = len(self._plain_frame) + length
 
-    def encode(self, rows: Array, draws: Draws, memory: Memory | None = None) -> tuple[Array, Entries]:
-        """The rows' messages in one buffer, and what they decode to."""
+    def encode(
+        self, rows: Array, draws: Draws, memory: Memory | None = None, decodes: bool = True
+    ) -> tuple[Array, Entries]:
+        """The rows' messages in one buffer, and what they decode to, which is void unless it `decodes`."""
         rows = np.ascontiguousarray(rows, self._dtype)
         if not (self._trusted or all_finite(rows)):
             return self._encode_with_nils(rows, draws, memory)
-        out = Writer(len(rows), self.max_bytes)
+        out = Writer(len(rows), self.max_bytes, decodes)
         entries = self.compressor.write(rows, out, self.space, draws, memory)
         entries.scale /= self.divisor
         entries.index_bits = out.index_bits

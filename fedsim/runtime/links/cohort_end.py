@@ -59,7 +59,7 @@ class CohortEnd(LinkEnd):
             raise ProtocolError(_ROUND_IS_OVER)
         self.transport.send(self._server, buffer, self.booked_as or "uplink", kind, serial)
 
-    def _send_vectors(self, rows: Array, codec: Codec, where: Mask | None) -> list[tuple[Array, Entries]]:
+    def _send_vectors(self, rows: Array, codec: Codec, where: Mask | None, decodes: bool = True) -> list[tuple[Array, Entries]]:
         """What the server will decode, in batches, each with the rows that it belongs to."""
         if not isinstance(codec, Codec):
             raise no_codec(codec)
@@ -75,6 +75,9 @@ class CohortEnd(LinkEnd):
                 return []
             rows, senders = rows[places], senders[places]
         draws = Draws(self.seed, _UPLINK, self.round, self._exchange, senders)
+        if not decodes and codec.uniform and codec.forms[0].compressor.plain_type:
+            self._post(codec.forms[0].encode(rows, draws, decodes=False)[0], _VECTORS, serial)
+            return []
         if codec.uniform:
             buffer, entries = self.channels.encode(codec.forms[0], rows, draws)
             self._post(buffer, _VECTORS, serial)
@@ -111,7 +114,7 @@ class CohortEnd(LinkEnd):
         return decoded
 
     def upload(self, rows: Array, codec: Codec, where: Mask | None = None) -> None:
-        self._send_vectors(rows, codec, where)
+        self._send_vectors(rows, codec, where, decodes=False)
 
     def send_adding(self, rows: Array, codec: Codec, to: Array, times: float = 1.0, where: Mask | None = None) -> None:
         if to.shape != rows.shape:
