@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from pfl.aggregate.simulate import SimulatedBackend
 from pfl.algorithm import FederatedAveraging, NNAlgorithmParams
-from pfl.callback import TrainingProcessCallback
+from pfl.callback.base import TrainingProcessCallback
 from pfl.data.dataset import Dataset
 from pfl.data.federated_dataset import FederatedDataset
 from pfl.data.sampling import get_user_sampler
@@ -73,4 +73,4 @@ if __name__ == "__main__":
     for threads in counts:
         torch.set_num_threads(int(threads))
         seconds.append(seconds_a_round(network, int(rounds), *tensors))
-    sys.__stdout__.write(json.dumps(seconds))  # pfl silences `print` on all ranks but the first
+    print(json.dumps(seconds))

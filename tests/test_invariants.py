@@ -43,6 +43,8 @@ def test_problems(tmp_path):
     unlisted = Problem.names.keys() - {run["problem"]["name"] for run in listed} - neural.UNAVAILABLE
     runs = [*listed, *({"problem": {"name": name}} for name in sorted(unlisted))]
     sampled = [{"workers_per_round": 2, "threshold": 0.1, **run} for run in runs]
+    for run in sampled:
+        run["problem"] = {key: value for key, value in run["problem"].items() if key != "share_buffers_every"}
     assert_conform([*runs, *sampled], method="safe_ef", uplink="top_k(ratio=0.5)", step=0.01)
 
 

@@ -153,6 +153,8 @@ class Preparer:
                 coordinator_state=instance.coordinator_state(),
                 hints=instance.hints(),
             )
+            if plan.samples_workers:
+                instance.check_sampling()
             if spec.stop.distance is not None and plan.x_star is None:
                 raise InputError("stop.distance needs a unique, known optimum (l2 > 0). Stop on gap or grad_norm.")
             if spec.stop.gap is not None and plan.optimum is None:

@@ -79,6 +79,9 @@ class Instance(ABC):
         """Sentences on what could make a run on this problem stall, with the cure."""
         return []
 
+    def check_sampling(self) -> None:  # noqa: B027
+        """Raise `InputError` if the problem's options need every worker in every round."""
+
     def coordinator_state(self) -> dict[str, Any]:
         """First values of `Coordinator.state`, by path, that only preparation can know."""
         return {}

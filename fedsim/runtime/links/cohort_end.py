@@ -59,7 +59,9 @@ class CohortEnd(LinkEnd):
             raise ProtocolError(_ROUND_IS_OVER)
         self.transport.send(self._server, buffer, self.booked_as or "uplink", kind, serial)
 
-    def _send_vectors(self, rows: Array, codec: Codec, where: Mask | None, decodes: bool = True) -> list[tuple[Array, Entries]]:
+    def _send_vectors(
+        self, rows: Array, codec: Codec, where: Mask | None, decodes: bool = True
+    ) -> list[tuple[Array, Entries]]:
         """What the server will decode, in batches, each with the rows that it belongs to."""
         if not isinstance(codec, Codec):
             raise no_codec(codec)

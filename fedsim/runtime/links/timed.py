@@ -146,8 +146,10 @@ class TimedCohortEnd(CohortEnd):
         self._uploads.append(Upload(number, serial, buffer, sizes, (sizes > 0) * nominal_bits))
         self._samples_used = self.samples().copy()
 
-    def _send_vectors(self, rows: Array, codec: Codec, where: Mask | None) -> list[tuple[Array, Entries]]:
-        batches = super()._send_vectors(rows, codec, where)
+    def _send_vectors(
+        self, rows: Array, codec: Codec, where: Mask | None, decodes: bool = True
+    ) -> list[tuple[Array, Entries]]:
+        batches = super()._send_vectors(rows, codec, where, decodes)
         forms = codec.forms[:1] if codec.uniform else [codec.forms[worker] for worker in self.workers]
         self._keep(codec.name, where, np.array([round(form.nominal_bits) for form in forms]))
         return batches

@@ -130,6 +130,11 @@ def test_shortcuts_are_taken_only_where_they_change_nothing(name, taken):
     assert build_problem(on_digits(name)).prepare(2).model["takes_shortcuts"] == taken
 
 
+def test_sampled_workers_cannot_share_statistics_now_and_then():
+    with pytest.raises(InputError, match="share_buffers_every must be 0 or 1"):
+        plan(method="gd", participation=0.5, problem=problem("normed", "points", share_buffers_every=2))
+
+
 def test_the_server_does_not_build_the_module(monkeypatch):
     planned = plan(method="gd", problem=problem("normed", "points"))
     monkeypatch.setattr(Torch, "make_module", pytest.fail)

@@ -179,6 +179,13 @@ class TorchInstance(SupervisedInstance):
             if model.module.get_buffer(name) is own and own._version == version and torch.equal(own, first)
         ]
 
+    def check_sampling(self) -> None:
+        if self._statistics.size and self.problem.share_buffers_every > 1:
+            raise InputError(
+                "share_buffers_every must be 0 or 1 unless every worker is in every round, "
+                "since a worker may not be there when the statistics are next due"
+            )
+
     def coordinator_state(self) -> dict[str, Any]:
         return {"statistics": self._statistics}
 
