@@ -15,11 +15,11 @@ _NAMING = ("", "unnamed:0", "id", "name", "device", "worker", "client")
 """Columns that only say which device a row is."""
 
 
-def read_devices(path: Path, encoding: str, keys: Collection[str]) -> dict[str, Array]:
+def read_devices(path: Path, options: DataOptions, keys: Collection[str]) -> dict[str, Array]:
     """Columns of words are left out. An unknown one of numbers is refused, since it may be a key misspelt."""
     if not path.is_file():
         raise InputError("there is no such file")
-    sheet, columns = Sheet(path, DataOptions(data=str(path), encoding=encoding, header=True), narrow=True), {}
+    sheet, columns = Sheet(path, options, narrow=True), {}
     for name, cells in zip(sheet.names, sheet.columns(set()), strict=True):
         column, key = Column(f"column '{name}'", cells, sheet.where, *sheet.notation), plain(name)
         if key in columns:

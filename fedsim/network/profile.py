@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ QUANTITIES = {
     "dropout": Quantity(0.0, 1.0, 0, 0.99, "a chance must be from 0 to 0.99"),
 }
 """What each worker has of its own."""
-KEYS = (*QUANTITIES, "server", "name", "devices", "encoding", "seed")
+KEYS = (*QUANTITIES, "server", "name", "devices", "encoding", "decimal", "seed")
 
 
 def check_keys(table: Mapping[str, Any]) -> None:
@@ -62,8 +62,12 @@ def _values(key: str, given: Any, workers: int, rng: np.random.Generator) -> Arr
         return _allowed(key, np.array(each), "entry")
     if isinstance(given, str) and given.strip()[:1].isalpha():
         return _allowed(key, checked(key, given, Distribution).draw(rng, workers), "draw")
-    with located(key):
+    try:
         number = parse(given) if isinstance(given, str) else given
+    except InputError:
+        raise InputError(
+            f"{key}: give a plain number without its unit, not '{given}': {QUANTITIES[key].allowed}"
+        ) from None
     return _allowed(key, np.full(workers, checked(key, number, float)), "")
 
 
@@ -76,11 +80,14 @@ def _dealt(values: Array, workers: int, seed: int) -> Array:
 
 
 def _devices(table: Mapping[str, Any]) -> dict[str, Array]:
+    from fedsim.data.options import DataOptions
     from fedsim.network.devices import read_devices
 
     path, encoding = checked("devices", table["devices"], str), checked("encoding", table.get("encoding", "utf-8"), str)
+    decimal = checked("decimal", table.get("decimal"), Literal[".", ","] | None)
     with located(path):
-        columns = read_devices(Path(path).expanduser(), encoding, QUANTITIES)
+        options = DataOptions(data=path, encoding=encoding, decimal=decimal, header=True)
+        columns = read_devices(Path(path).expanduser(), options, QUANTITIES)
         return {key: _allowed(key, values, "device") for key, values in columns.items()}
 
 

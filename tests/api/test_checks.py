@@ -17,7 +17,7 @@ EXAMPLES = ROOT / "docs" / "examples"
 
 def test_a_method_with_hidden_state_fails(tmp_path):
     source = (EXAMPLES / "my_method.py").read_text("utf-8")
-    counted = "        s.calls = getattr(s, 'calls', 0) + 1\n        s.x += s.move / s.calls\n"
+    counted = "        s._calls = getattr(s, '_calls', 0) + 1\n        s.x += s.move / s._calls\n"
     (tmp_path / "hidden.py").write_text(source.replace("        s.x += s.move\n", counted), "utf-8")
     with pytest.raises(AssertionError, match="does not conform:\n- resumed on another number of ranks, it differs in"):
         check_method(f"{tmp_path}/hidden.py:HeavyBallEF21")

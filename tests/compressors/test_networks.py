@@ -127,8 +127,9 @@ def test_per_layer_keeps_its_constants_on_each_array(description, role, dtype):
 def test_an_independent_decoder_agrees_on_layers(description):
     codec = fedsim.compressor(description, shapes=SHAPES)
     for seed, x in enumerate(awkward_vectors(SIZE).values()):
-        expected = reference_decoder.decode(description, codec.encode(x, seed), SIZE, seed, shapes=SHAPES)
-        np.testing.assert_array_equal(codec.decode(codec.encode(x, seed), SIZE, seed), expected)
+        message = codec.encode(x, seed)
+        expected = reference_decoder.decode(description, message, SIZE, seed, shapes=SHAPES)
+        np.testing.assert_array_equal(codec.decode(message, SIZE, seed), expected)
 
 
 def test_a_sparse_model_is_never_made_dense():

@@ -24,6 +24,7 @@ NEIGHBOURHOODS = {
     "dcgd_shift": 0.5,
     "gdci": 0.5,
     "fedavg": 0.05,
+    "diloco": 0.15,
     "fedbuff": 0.05,
     "rennala": 0.3,
     "ringmaster": 0.3,

@@ -75,6 +75,14 @@ def test_devices_as_people_save_them(tmp_path, content):
     assert [pairs.count(pair) for pair in ((1.5, 10), (2, 20), (4, 30))] == [10] * 3
 
 
+def test_an_ambiguous_number_among_devices_is_settled_by_decimal(tmp_path):
+    (path := tmp_path / "devices.csv").write_text('up,down\n"1,200",1\n3,1\n4,1\n')
+    with pytest.raises(InputError, match="Set decimal"):
+        plans(network={"devices": str(path)})
+    point, comma = plans(network={"devices": str(path), "decimal": [".", ","]})
+    assert (values(point, "up"), values(comma, "up")) == ([1200, 3, 4], [1.2, 3, 4])
+
+
 def test_devices_count_by_their_values(tmp_path):
     for name, last in {"a": 3, "b": 3, "c": 4}.items():
         (tmp_path / name).write_text(f"up\n1\n2\n{last}\n")
@@ -106,10 +114,10 @@ def test_bad_devices(tmp_path, content, message):
         ({"network": {"down": -1}}, "network: down: a rate in Mbit/s must be above 0, and it is -1$"),
         ({"network": {"up": "per_worker([1, -2, 3])"}}, "must be above 0, and entry 2 has -2$"),
         ({"network": {"up": "per_worker([1, 2])"}}, "up: per_worker has 2 values, and needs 3, one a worker$"),
+        ({"network": {"up": "10 Mbit/s"}}, "up: give a plain number without its unit"),
         ({"network": {"server": 0}}, "network: server: 0 is not allowed"),
         ({"network": {"latency": -1}}, "latency: a time in ms must be 0 or more"),
         ({"network": {"dropout": 1}}, "dropout: a chance must be from 0 to 0.99"),
-        ({"network": {"up": "10 Mbit/s"}}, "network: up: cannot read '10 Mbit/s'"),
         ({"network": {"up": "lognormal(median=0, sigma=1)"}}, "up: lognormal: median: 0 is not allowed"),
         ({"network": {"up": "lognorm(median=1, sigma=1)"}}, "Did you mean 'lognormal'"),
         ({"network": {"latancy": 1}}, "Did you mean 'latency'"),

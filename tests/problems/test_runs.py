@@ -120,5 +120,5 @@ def test_a_damaged_file_is_exit_status_2(tmp_path):
     study = write_study(tmp_path / "study.toml", {"method": "gd", "problem": {"name": "logistic", "data": "cut"}})
     done = command("run", study, "--ranks", 2, cwd=tmp_path)
     assert done.returncode == 2
-    assert "cut, line 2" in done.stderr
+    assert "cut: line 2" in done.stderr
     assert "Traceback" not in done.stderr
