@@ -16,6 +16,10 @@ from fedsim.methods.parts.triangles import clipped_solve, triangle_size, triangl
 from fedsim.methods.theory.newton import FedNLTheory
 from fedsim.problems.base import Oracle
 
+_TOO_SHORT = 0.55
+"""On a quadratic, Newton's step gains half of what its slope promises, and one that the clip shortened gains more."""
+_ROUNDING = 1e-13
+
 
 @dataclass
 class Hessians(WorkerState):
@@ -27,6 +31,7 @@ class MeanHessian(ServerState):
     H: Array
     f: float
     """The value at x, if there is a line search."""
+    mu: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +51,8 @@ class FedNL(Method):
     line_search: bool = True
     """Without it, t = 1."""
     mu: Positive = AUTO
+    adapt_mu: bool = AUTO
+    """Whether the line search may lower the clip below `mu`, which is then only a guess."""
 
     def worker_start(self, x0: Array, local: Oracle, server: ServerLink) -> Hessians:
         H = np.zeros((server.workers.size, self.hessian.space.size), x0.dtype)
@@ -59,7 +66,7 @@ class FedNL(Method):
         H = np.zeros(self.hessian.space.size, x0.dtype)
         if self.initial_hessian == "exact":
             H += workers.mean(self.hessian.using(str(self.uplink)))
-        return MeanHessian(x0, H, float(workers.mean()) if self.line_search else np.nan)
+        return MeanHessian(x0, H, float(workers.mean()) if self.line_search else np.nan, self.mu)
 
     def worker_round(self, s: Hessians, local: Oracle, server: ServerLink) -> None:
         server.upload(local.grad_f(s.x), self.uplink)
@@ -71,9 +78,14 @@ class FedNL(Method):
 
     def server_round(self, s: MeanHessian, workers: WorkerLinks) -> None:
         g = workers.mean(self.uplink)
-        newton = -clipped_solve(s.H, g, self.mu)
+        newton = -clipped_solve(s.H, g, s.mu)
         s.H += workers.mean(self.hessian)
         move = workers.send(newton, self.downlink)
         if self.line_search:
-            move, s.f = conduct_search(s.f, g, move, workers)
+            before, whole = s.f, move
+            move, s.f = conduct_search(before, g, whole, workers)
+            if self.adapt_mu and not np.array_equal(move, whole):
+                s.mu = min(self.mu, 2 * s.mu)
+            elif self.adapt_mu and before - s.f > max(-_TOO_SHORT * float(g @ move), _ROUNDING * abs(before)):
+                s.mu /= 10
         s.x += move

@@ -51,17 +51,20 @@ def stall(run: Run) -> str | None:
     lately = (errors[np.searchsorted(rounds, rounds[-1] / 2, "right") - 1] - errors[-1]) / errors[0]
     # Without f*, a loss that has settled at half of its start may well be the least there is.
     knows_optimum = run.record["last"].get("gap") is not None
+    stepped = "step" in run.record
     if left > 0.1 and (silence := _silence(run)):
         return f"{silence}. Let it communicate more often, as with a larger p or fewer local steps, or give more rounds"
     if left > 1 + _ROUNDING:
-        return "it ends above its start. The step may be too large"
+        return "it ends above its start" + (". The step may be too large" if stepped else "")
     if left > _NEAR_THE_START:
         if _spent_its_budget(run) and lately > 0:
             return None
         if knows_optimum or left > 1 - _NO_LONGER_CLOSING / 2:
-            return "it ends near its start. The step may be too small, or the rounds too few"
+            cause = "The step may be too small, or the rounds too few" if stepped else "The rounds may be too few"
+            return f"it ends near its start. {cause}"
     if knows_optimum and left > _LITTLE_CLOSED and lately < _NO_LONGER_CLOSING:
-        return f"{left:.0%} of its first gap is left, and it is no longer closing it. Another step may do better"
+        other = "step" if stepped else "method"
+        return f"{left:.0%} of its first gap is left, and it is no longer closing it. Another {other} may do better"
     if knows_optimum and left > _MUCH_LEFT and run.record.get("hints") and not _spent_its_budget(run):
         return f"{left:.0%} of its first gap is left"
     return None

@@ -37,6 +37,7 @@ RUNS = [
     {"method": "fednl", "initial_hessian": "exact", "line_search": False},
     {"method": "fednl"},
     {"method": "quasi_newton"},
+    {"method": "quasi_newton", "values": False, "first_step": 100.0},
     {"method": "quasi_newton", "values": True, "first_step": 100.0},
     {"method": "proxskip", "p": 0.4},
     {"method": "dcgd", "uplink": RAND, "participation": 0.2},

@@ -66,7 +66,10 @@ def quasi_newton(f, chance, rounds, first_step):
             s, y = x - trusted, g - slope
             if s @ y > f.l2 / 2 * s @ s:
                 pairs.append((s, y))
-            refused.append(g @ s > 2 * abs(slope @ s))
+            if any(refused):
+                refused.append(g @ s > 2 * abs(slope @ s) or value(f, x) > value(f, trusted))
+            else:
+                refused.append(g @ s > 0.75 * abs(slope @ s))
             if refused[-1]:
                 radius, lengths = np.linalg.norm(s) / 2, []
             else:
@@ -83,6 +86,7 @@ def quasi_newton(f, chance, rounds, first_step):
         step = -H @ slope
         move = top(trusted + step * min(1, radius / np.linalg.norm(step)) - x, 2 * K)
         x, estimates = x + move, estimates + f.l2 * move
-    assert 0 < sum(refused) < 4
-    assert np.abs(x - f.optimum()).max() > 1e-7
-    return x
+    assert any(refused)
+    assert not any(all(refused[t : t + 5]) for t in range(len(refused) - 4))
+    assert np.abs(trusted - f.optimum()).max() > 1e-7
+    return trusted

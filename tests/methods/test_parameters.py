@@ -163,7 +163,7 @@ REFUSALS = [
     ({"method": "gd", "step": "theory / 2"}, r'a multiple, as "0.5 \* theory"'),
     ({"method": "quasi_newton", "batch": 2}, "exact gradients, so it takes no `batch`"),
     ({"method": "fednl", "batch": 2}, "exact Hessians"),
-    ({"method": "fednl", **HINGE}, "needs a smooth loss"),
+    ({"method": "fednl", **HINGE}, "needs a smooth loss(?!.*batch)"),
     ({"method": "fednl", "problem.data": "gaussian(rows=10, features=8000)"}, "past the limit.*quasi_newton"),
     ({"method": "two_direction", "step": "theory"}, "no 'theory' value for step"),
     ({"method": "adiana", "theta1": 0.7}, "at most 1"),

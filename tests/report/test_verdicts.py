@@ -7,7 +7,9 @@ import pytest
 
 import fedsim
 from fedsim.report.labels import without_folders
+from fedsim.report.stalls import stall
 from fedsim.report.terminal import print_summary
+from fedsim.results.reading import load
 from tests.report.folders import add_run
 
 FAST = [1, 1e-2, 1e-4]
@@ -83,6 +85,13 @@ def test_a_stalled_run_says_so_and_does_not_win(tmp_path, told, gaps, record, ca
     assert ranking.outcome["stuck"] == "stalled"
     assert all(f"stuck stalled: {cause}" in text and hint in text for text in (closing, page))
     assert "best" not in closing
+
+
+@pytest.mark.parametrize("gaps", [[1, 2, 3], [1, 0.99, 0.98], [1, 0.71, 0.7, 0.7, 0.7]])
+@pytest.mark.parametrize("settings", [{"method": "gd", "step": 0.1}, {"method": "fednl"}])
+def test_only_a_method_with_a_step_is_told_to_change_it(tmp_path, gaps, settings):
+    add_run(tmp_path, "stuck", gaps, **NO_TARGET, **settings)
+    assert ("step" in stall(load(tmp_path)["stuck"])) == ("step" in settings)
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,8 @@ class Curvature:
         return cls(np.empty((0, size)), np.empty((0, size)), np.empty((0, size)), first_step, mu)
 
     def add_spread(self, messages: Array) -> None:
-        spread = messages - messages.mean(axis=0, dtype=float)
+        """A lone worker differs from nobody, but its message is itself largest along the steep directions."""
+        spread = messages - messages.mean(axis=0, dtype=float) if len(messages) > 1 else messages.astype(float)
         if len(spread) > SAMPLES_A_ROUND:
             spread = np.array([spread[group::SAMPLES_A_ROUND].sum(axis=0) for group in range(SAMPLES_A_ROUND)])
         norm = np.linalg.norm(spread)

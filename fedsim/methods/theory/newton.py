@@ -8,6 +8,8 @@ from fedsim.methods.theory.base import Theory
 from fedsim.problems.base import Problem
 
 _MOST_HESSIAN_ENTRIES = 1 << 28
+_BENIGN_CONDITION = 200
+"""Past this L/μ, a gradient's error along a flat direction can send a step far uphill along a steep one."""
 
 
 class QuasiNewtonTheory(Theory):
@@ -27,7 +29,8 @@ class QuasiNewtonTheory(Theory):
         return 1 / self.facts.curvature if self.facts.instance.curvature() else 0.01
 
     def auto_values(self) -> bool:
-        return not (self.facts.convex and self.facts.smooth)
+        facts = self.facts
+        return not (facts.convex and facts.smooth and facts.strongly_convex and _BENIGN_CONDITION * facts.mu >= facts.L)
 
     def auto_mu(self) -> float:
         return self.facts.mu_min if self.facts.locally_strongly_convex else 0.0
@@ -36,8 +39,10 @@ class QuasiNewtonTheory(Theory):
 class FedNLTheory(Theory):
     def check(self) -> None:
         facts = self.facts
-        if facts.batch or not facts.smooth:
-            raise InputError("this method needs a smooth loss and its exact Hessians, so it takes no `batch`")
+        if not facts.smooth:
+            raise InputError("this method needs a smooth loss with known Hessians. Use safe_ef on a nonsmooth one.")
+        if facts.batch:
+            raise InputError("this method needs exact Hessians, so it takes no `batch`")
         if facts.n * facts.d**2 > _MOST_HESSIAN_ENTRIES:
             raise InputError(
                 f"{facts.n} Hessians of {facts.d} × {facts.d} are past the limit of {_MOST_HESSIAN_ENTRIES:,} entries. "
@@ -52,3 +57,7 @@ class FedNLTheory(Theory):
 
     def auto_mu(self) -> float:
         return self.mu_or_guess
+
+    def auto_adapt_mu(self) -> bool:
+        guessed = self.facts.rules.get("mu") == "auto" and not self.facts.strongly_convex
+        return guessed and self.m.line_search
