@@ -7,6 +7,7 @@ import numpy as np
 import fedsim
 
 CENTRES = np.random.default_rng(3).normal(1, 1, (4, 10))
+SHIFT = np.random.default_rng(4).normal(0, 20, 10)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,22 @@ class InUnits(fedsim.SimpleProblem):
 
     def constraint_gradient(self, x, data):
         return self.g * np.sign(x) / self.x
+
+
+class OffCentre(InUnits):
+    """The same, moved far from the origin."""
+
+    def value(self, x, data):
+        return super().value(x - SHIFT, data)
+
+    def gradient(self, x, data):
+        return super().gradient(x - SHIFT, data)
+
+    def constraint(self, x, data):
+        return super().constraint(x - SHIFT, data)
+
+    def constraint_gradient(self, x, data):
+        return super().constraint_gradient(x - SHIFT, data)
 
 
 class Shares(fedsim.SimpleProblem):

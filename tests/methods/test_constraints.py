@@ -9,7 +9,7 @@ from sklearn.datasets import load_breast_cancer, load_wine
 
 from fedsim.core.errors import InputError
 from fedsim.testing.problems import problem_faults
-from tests.methods.constrained_plugins import CENTRES
+from tests.methods.constrained_plugins import CENTRES, SHIFT
 from tests.methods.reference import plan
 from tests.support import BREAST_CANCER, run
 
@@ -20,7 +20,24 @@ HOSPITALS = {**BREAST_CANCER, "name": "neyman_pearson", "budget": 0.1, "partitio
 WINES = {**HOSPITALS, "data": "wine", "loss": "softmax", "budget": "vector([0.05, 0.02])"}
 BALL = {"name": "ridge", "data": "make_regression(rows=40, features=20)", "radius": 10, "norm": "l1"}
 SAMPLED = {"problem": {**HOSPITALS, "partition": "dirichlet(alpha=0.5)"}, "workers": 20, "workers_per_round": 5}
+LINKS = {"top_k": {}, "rand_k": {"uplink": "rand_k(ratio=0.2)"}, "both ways": {"downlink": TOP}}
+STARTS = {"near": 5, "far": f"vector({(300 * np.random.default_rng(5).normal(size=20)).round().tolist()})"}
+BALLS = {norm: {**BALL, "norm": norm, "radius": radius} for norm, radius in (("l2", 3), ("l1", 10), ("linf", 1))}
+OUTSIDE = {
+    f"{norm} from {start}, {link}": {"problem": ball, "x0": x0, **links}
+    for norm, ball in BALLS.items()
+    for start, x0 in STARTS.items()
+    for link, links in LINKS.items()
+}
+AFAR = {"x0": 50, "rounds": 400}
 RUNS = {
+    **OUTSIDE,
+    **{f"{norm} from its centre": {"problem": ball, "rounds": 1} for norm, ball in BALLS.items()},
+    "afar": {"problem": {"name": f"{PLUGINS}:InUnits"}, **AFAR},
+    "afar in units": {"problem": {"name": f"{PLUGINS}:InUnits", **UNITS[-1]}, **AFAR, "x0": 50e-6},
+    "afar off centre": {"problem": {"name": f"{PLUGINS}:OffCentre"}, "rounds": 400},
+    "afar cgd": {"problem": BALLS["l2"], "method": "cgd", **AFAR},
+    "afar hospitals": {"problem": HOSPITALS, "x0": 5, "downlink": TOP},
     **{f"units {units}": {"problem": {"name": f"{PLUGINS}:InUnits", **units}, "rounds": 300} for units in UNITS},
     "on the boundary": {"problem": {"name": f"{PLUGINS}:InUnits"}, "x0": f"vector({[-1] + [0] * 9})", "rounds": 300},
     "just outside": {"problem": {"name": f"{PLUGINS}:InUnits"}, "x0": -0.100001, "rounds": 300},
@@ -77,6 +94,30 @@ def test_the_default_is_alike_in_any_units(results, units):
 def test_a_start_with_no_room_does_not_shorten_the_steps(results, label):
     assert np.abs(results[label].x).sum() <= 1
     assert share_of_first_gap(results[label].x) < 0.03
+
+
+@pytest.mark.parametrize("label", OUTSIDE)
+def test_a_start_outside_a_ball_ends_inside_and_near_the_optimum(results, label):
+    history = results[label].history
+    centre = results[f"{label.split()[0]} from its centre"].history
+    assert history.constraint.iloc[-1] <= 0 < history.constraint.iloc[0]
+    # Rand-K's lag is three times as long, and under it the way into a ball with corners takes hundreds of rounds.
+    limit = 0.01 if label.startswith("l2") else 0.25 if label.endswith("rand_k") else 0.05
+    assert history.gap.iloc[-1] <= limit * centre.gap.iloc[0]
+
+
+@pytest.mark.parametrize(("label", "scale", "shift"), [("", 1, 0), (" in units", 1e-6, 0), (" off centre", 1, SHIFT)])
+def test_the_way_in_depends_on_neither_units_nor_origin(results, label, scale, shift):
+    x = results[f"afar{label}"].x / scale - shift
+    assert np.abs(x).sum() <= 1
+    assert share_of_first_gap(x) < 0.03
+
+
+def test_cgd_and_neyman_pearson_arrive_from_afar(results):
+    assert results["afar cgd"].history.constraint.iloc[-1] <= 0
+    row = results["afar hospitals"].history.iloc[-1]
+    assert row.constraint <= 0
+    assert row.gap <= 0.02 * row.objective
 
 
 def test_the_default_is_charged_for_a_norm_and_a_step(results):

@@ -23,6 +23,8 @@ _INFEASIBLE_ROUND = 1 / 24
 _OVERSHOOT = 0.04
 """A step along g′ passes the boundary by this share of D, since it would otherwise only approach a curved one."""
 _MOST_DRIFT = 0.6
+_RISE, _GROWTH = 1.25, 0.25
+"""From afar, an excess this many times the lowest shows an overshoot. Without one, the gain grows by this in a lag."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def agreed_step(subgradients: Array, server: ServerLink) -> float:
 @dataclass(kw_only=True)
 class Pace(Stepper):
     radius: float
-    """A running mean of the distance from x⁰, over the feasible rounds."""
+    """A running mean of the distance from x⁰, or from where the way in from afar ended, over the feasible rounds."""
     lag: float
     """For about how many rounds the links hold an entry back."""
     local_steps: int = 1
@@ -58,6 +60,13 @@ class Pace(Stepper):
     momentum: Array | float = 0.0
     trend: Array | float = 0.0
     """The mean of the last `lag` messages or so."""
+    first_length: float = 0.0
+    """Polyak's, at x⁰."""
+    far: bool = False
+    """Whether x is on its way in from a start that is farther from the feasible set than the set is wide."""
+    rounds_far: int = 0
+    gain: float = 0.0
+    lowest_excess: float = math.inf
 
     def announce(self, excess: float | None, workers: WorkerLinks) -> None:
         """Hear the norms of this round's subgradients, and answer with what to multiply them by."""
@@ -66,9 +75,10 @@ class Pace(Stepper):
         self.feasible_steps += self.feasible
         # Until the first steps have arrived they are asked for again and again, and sampling adds its noise.
         waiting = self.lag / 2 if workers.share == 1 else self.lag
-        count = max(waiting, 1 + self.feasible_steps + _INFEASIBLE_ROUND * self.steps)
+        count = max(waiting, 1 + self.feasible_steps + _INFEASIBLE_ROUND * (self.steps - self.rounds_far))
         length = self.size * self._decay() * self.radius / count
         if excess is None:
+            self.far = False
             self.slope += (norm - self.slope) * 4 / (self.feasible_steps + 3)
             norm = max(norm, self.slope)
         elif norm:
@@ -76,12 +86,31 @@ class Pace(Stepper):
                 # The factor also serves later minibatches, whose subgradients may be far longer than this one's.
                 self.constraint_slope += (norm - self.constraint_slope) * 4 / (self.steps - self.feasible_steps + 4)
                 norm = max(norm, self.constraint_slope)
-            length = min(length, excess / norm + _OVERSHOOT * length)
+            if not self.feasible_steps:
+                self.first_length = self.first_length or excess / norm
+                self.far |= max(self.first_length, float(np.linalg.norm(self.way)) / 2) > self.radius
+            beyond = _OVERSHOOT * length
+            length = self._from_afar(excess, norm) + beyond if self.far else min(length, excess / norm + beyond)
         workers.send_scalar(length / norm if norm else 0.0)
+
+    def _from_afar(self, excess: float, norm: float) -> float:
+        """A share of Polyak's length. Asked for in full while the links still hold earlier steps, it would circle."""
+        overshot = excess > _RISE * self.lowest_excess
+        self.lowest_excess = excess if overshot else min(excess, self.lowest_excess)
+        self.gain *= 0.5 if overshot else 1 + _GROWTH / self.lag
+        self.gain = min(1, max(1 / self.lag, self.gain))
+        # Where no point is feasible, Polyak's length has no bound.
+        longest = self.size * max(self.first_length, self.radius) / (1 + _INFEASIBLE_ROUND * self.steps)
+        return min(self.gain * excess / norm, longest)
 
     def step(self, gradient: Array) -> Array:
         """Steps along f′ and g′ nearly cancel. What is left builds up, and carries the iterate along the boundary."""
         self.steps += 1
+        if self.far:
+            # The way in says nothing of the set's size, or of where to go in it.
+            self.rounds_far += 1
+            self.way = self.momentum = 0.0
+            return gradient
         self.trend += (gradient - self.trend) / self.lag
         move = gradient
         if self.feasible:
@@ -90,7 +119,7 @@ class Pace(Stepper):
             if np.sum(self.trend * self.momentum) < 0:
                 self.momentum *= 1 - 1 / self.lag
         # Momentum that builds faster than the links deliver would oscillate.
-        cycle = self.steps / (self.feasible_steps + 1)
+        cycle = (self.steps - self.rounds_far) / (self.feasible_steps + 1)
         self.momentum += min(_MOST_DRIFT, cycle / self.lag) * gradient
         self.way += move
         if self.feasible:
