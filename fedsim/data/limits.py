@@ -26,8 +26,8 @@ def max_bytes() -> int:
 def check_bytes(source: str, count: float) -> None:
     if count > max_bytes():
         raise InputError(
-            f"{source} needs {count / 1e9:,.1f} GB or more, and the limit is a third of "
-            f"the memory at hand: {max_bytes() / 1e9:,.1f} GB"
+            f"{source} needs at least {count / 1e9:,.1f} GB, and the limit is a third of "
+            f"the memory at hand: {max_bytes() / 1e9:,.1f} GB. Use fewer rows or fewer features."
         )
 
 

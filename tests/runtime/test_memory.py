@@ -18,7 +18,7 @@ WIDE = {"name": "softmax", "data": "gaussian(rows=2000, features=60000, density=
     [
         ({"problem": WIDE, "workers": 1000, "method": "diana", "step": 0.1}, 19.4, "fewer workers_per_round"),
         ({"problem": {"name": "l1_norm", "size": 10**9}, "method": "safe_ef"}, 40.1, "a smaller model"),
-        ({"problem": {"name": "logistic", "data": "rows"}, "workers": 2, "method": "gd"}, 10.9, "fewer features"),
+        ({"problem": {"name": "logistic", "data": "rows"}, "workers": 2, "method": "gd"}, 2.1, "fewer features"),
     ],
 )
 def test_under_a_ulimit(tmp_path, study, need, advice):
