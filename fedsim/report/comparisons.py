@@ -73,6 +73,7 @@ class Comparison:
             "header",
             "decimal",
             *(() if "radius" in self.task else ("norm",)),
+            *(() if self.record["constrained"] else ("constrain",)),
         )
         options = (f"{key}\u00a0=\u00a0{value}" for key, value in self.task.items() if key not in idle and value != "0")
         return ", ".join([f"dimension {self.record['dimension']:,}", *options])

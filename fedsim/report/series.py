@@ -152,7 +152,23 @@ def _shareable(name: str, run: Run) -> str:
 
 
 def _settings(run: Run) -> str:
-    return repr({key: value for key, value in run.record["identity"].items() if key not in (*_SEEDS, "x0", "data")})
+    identity = run.record["identity"]
+    return repr([(key, identity[key]) for key in sorted(identity) if key not in (*_SEEDS, "x0", "data")])
+
+
+def _add_newer_options(records: list[Record]) -> None:
+    """A run that is older than an option ran at its default, and so belongs with the newer runs that did."""
+
+    def owner(record: Record, key: str) -> Any:
+        return record["problem"]["name"] if key.startswith("problem.") else record["method"]
+
+    defaults = {(owner(new, key), key): new["identity"][key] for new in records for key in new.get("at_default", ())}
+    for record in records:
+        for (whose, key), value in defaults.items():
+            if key not in record["identity"] and whose == owner(record, key):
+                record["identity"][key] = value
+                if key.startswith("problem."):
+                    record["problem"].setdefault(key.removeprefix("problem."), value)
 
 
 def open_folders(folders: Folder | Iterable[Folder], all_runs: bool = False) -> dict[str, Results]:
@@ -164,6 +180,7 @@ def open_folders(folders: Folder | Iterable[Folder], all_runs: bool = False) -> 
 
 
 def read_series(folders: Mapping[str, Results]) -> list[Series]:
+    _add_newer_options([run.record for results in folders.values() for run in results.values()])
     found = []
     for prefix, results in folders.items():
         groups: dict[str, list[Run]] = {}

@@ -96,6 +96,11 @@ def identity(plan: Plan) -> dict[str, Any]:
     return _one_spelling({key: _plain(setting.value) for key, setting in _settings(plan).items()})
 
 
+def keys_at_default(plan: Plan) -> list[str]:
+    """Those of the identity that a stored run may lack, and still be alike."""
+    return [key for key, setting in _settings(plan).items() if setting.is_default or setting.value is None]
+
+
 def differences(plan: Plan, record: Record) -> list[str]:
     """The keys in which a stored run is another, whatever version stored it."""
     wanted, stored = identity(plan), _one_spelling(record["identity"])

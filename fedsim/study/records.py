@@ -13,7 +13,7 @@ from fedsim.planning.plan import Plan
 from fedsim.results.records import Record, cut_short
 from fedsim.results.text import shareable
 from fedsim.runtime.run.assignment import Outcome
-from fedsim.study.identity import identity
+from fedsim.study.identity import identity, keys_at_default
 
 
 @cache
@@ -58,6 +58,7 @@ def record(outcome: Outcome, position: int) -> Record:
         "plugins": plan.plugins,
         "versions": _versions(),
         "identity": identity(plan),
+        "at_default": keys_at_default(plan),
         "last": outcome.history[-1],
         **outcome.traffic,
     }

@@ -8,6 +8,9 @@ import pytest
 
 import fedsim
 from fedsim.core.errors import InputError
+from fedsim.report.comparisons import read_comparisons
+from fedsim.report.options import Options
+from fedsim.report.series import open_folders
 from fedsim.results import layout
 from fedsim.runtime.run import checkpoints
 from tests.runtime.jobs import finish, ledger
@@ -51,6 +54,17 @@ def test_stored_runs_open_and_go_on(fixture, tmp_path):
     by_purpose = ledger(copy / "out")["by_purpose"]
     assert by_purpose["uplink"] == (extended.summary["uplink_bytes"] - before["uplink_bytes"]).sum()
     assert by_purpose["discarded"] == 0
+
+
+def test_stored_runs_are_ranked_with_new_ones_and_share_their_seeds(tmp_path):
+    shutil.copytree(FIXTURES[0], copy := tmp_path / "copy")
+    study = copy / "study.toml"
+    second_seed = 'label = "diana,seed=1"\nseed = 1\nmethod = "diana"\nuplink = "rand_k(k=2)"'
+    study.write_text(f'{study.read_text()}\n[[run]]\nmethod = "gd"\n[[run]]\n{second_seed}\n')
+    run(study, copy / "out")
+    comparisons = read_comparisons(open_folders(copy / "out"), Options())
+    seeds = [{entry.name: len(entry.rows) for entry in each.entries} for each in comparisons]
+    assert seeds == [{"diana": 2, "gd": 1}, {"safe_ef": 1}]
 
 
 def test_an_option_that_a_stored_run_lacks_counts_once_it_is_set(tmp_path):

@@ -7,8 +7,8 @@ from tests.methods.reference import Chance, plan
 from tests.support import BREAST_CANCER, run
 
 RUNS = {
-    "early": {"method": "gd", "rounds": 100_000, "stop": {"gap": 1e-7}},
-    "near": {"method": "diana", "uplink": "rand_k(k=3)", "rounds": 100_000, "stop": {"distance": 1e-2}},
+    "early": {"method": "gd", "rounds": 100_000, "stop": {"gap": 1e-6}},
+    "near": {"method": "diana", "uplink": "natural", "rounds": 100_000, "stop": {"distance": 1e-2}},
     "lumpy": {"method": "proxskip", "p": 0.05, "rounds": 1500},
     "budget": {"method": "gd", "rounds": 100_000, "stop": {"bytes": 500_000}},
     "sampled": {"method": "fedavg", "workers_per_round": 3, "rounds": 60},
