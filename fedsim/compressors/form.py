@@ -14,6 +14,8 @@ from fedsim.core.space import Space
 from fedsim.wire.frames import MAX_PAYLOAD_BYTES, NIL, Frames, Reader, Writer, frame_for
 
 MAX_SIZE = 2**30
+_SHORT_BYTES = 1 << 13
+_BYTE = np.dtype(np.uint8)
 
 
 class Role(Enum):
@@ -83,6 +85,11 @@ class Form:
     ) -> tuple[Array, Entries]:
         """The rows' messages in one buffer, and what they decode to, which is void unless it `decodes`."""
         rows = np.ascontiguousarray(rows, self._dtype)
+        if len(rows) == 1 and 0 < self._plain_bytes <= _SHORT_BYTES:
+            # As in `decode_one`: every cohort waits for this broadcast.
+            plain = rows.astype(self._plain_type)
+            message = np.frombuffer(bytearray(self._plain_frame + plain.tobytes()), _BYTE)
+            return message, Entries(plain.astype(self._dtype))
         if not (self._trusted or all_finite(rows)):
             return self._encode_with_nils(rows, draws, memory)
         out = Writer(len(rows), self.max_bytes, decodes)

@@ -15,9 +15,19 @@ _MASK = -2
 
 @kernel
 def _fill_masks(
-    address: tuple[int, ...], workers: Array, shared: bool, size: int, indices: Array, rows: Array | None, values: Any
+    seed: int,
+    purpose: int,
+    round: int,
+    draw: int,
+    part: int,
+    workers: Array,
+    shared: bool,
+    size: int,
+    indices: Array,
+    rows: Array | None,
+    values: Any,
 ) -> None:
-    table = sampling_table(size, indices.shape[1])
+    address, table = (seed, purpose, round, draw, part), sampling_table(size, indices.shape[1])
     for row in range(workers.size):
         key = random_bits(worker_key(address, SHARED if shared else workers[row]), _MASK)
         fill_sample(indices[row], key, size, table)
@@ -31,7 +41,8 @@ def random_masks(
 ) -> Array:
     """`count` distinct positions a worker, in O(count). Given `rows`, their entries there are copied to `values`."""
     indices = np.empty((draws.workers.size, count), INDEX)
-    _fill_masks(draws.address, draws.workers, shared, size, indices, rows, values)
+    # Numba takes longer over a tuple than over its parts.
+    _fill_masks(*draws.address, draws.workers, shared, size, indices, rows, values)
     return indices
 
 

@@ -131,7 +131,7 @@ class Stepper:
 
     def step(self, gradient: Array) -> Array:
         """What to subtract from the iterate."""
-        size = self.size * self._decay()
+        size = self.size if self.schedule == "constant" else self.size * self._decay()
         self.steps += 1
         return size * self.optimizer.direction(gradient, self.memory, self.steps)
 

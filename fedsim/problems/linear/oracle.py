@@ -150,9 +150,9 @@ class LinearOracle(OracleOnRows):
         self._terms: dict[tuple[str, int | None, bool], LossTerm] = {}
 
     def _term(self, name: str, batch: int | None = None, own: bool = False) -> LossTerm:
-        if (name, batch, own) not in self._terms:
-            self._terms[name, batch, own] = LossTerm(self.loss, self.shard[name], batch, own)
-        return self._terms[name, batch, own]
+        if (term := self._terms.get((name, batch, own))) is None:
+            term = self._terms[name, batch, own] = LossTerm(self.loss, self.shard[name], batch, own)
+        return term
 
     def begin_round(self, server: ServerLink) -> None:
         if self.noisy:

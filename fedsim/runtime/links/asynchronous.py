@@ -195,9 +195,9 @@ class AsynchronousServerEnd(_Asynchronous, SelectiveServerEnd):
         senders, messages, wanted = self._arrived(where)
         return [(senders[wanted], np.concatenate([messages[i] for i in wanted.nonzero()[0]]))] if wanted.any() else []
 
-    def _charge_upload(self, channel: str, senders: Array, sizes: Array, nominal_bits: int) -> None:
+    def _charge_upload(self, channel: str, senders: Array, size: int, nominal_bits: int) -> None:
         if self.round < 0:
-            super()._charge_upload(channel, senders, sizes, nominal_bits)
+            super()._charge_upload(channel, senders, size, nominal_bits)
 
     def _vectors(self, codec: Codec, where: Mask | None) -> Iterator[tuple[Draws, Entries]]:
         if self.round < 0:

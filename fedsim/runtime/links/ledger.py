@@ -10,17 +10,16 @@ from fedsim.core.jit import kernel
 
 
 @kernel
-def _add(by_worker: Array, in_exchange: Array, exchange: int, workers: Array, sizes: Array) -> tuple[int, int]:
-    """Returns the sum of the sizes, and the most that one of the workers has in this exchange."""
-    total = largest = 0
+def _add(by_worker: Array, in_exchange: Array, exchange: int, workers: Array, sizes: Array) -> int:
+    """Returns the most that one of the workers has in this exchange."""
+    largest = 0
     for row in range(workers.size):
         worker, size = workers[row], sizes[row if sizes.size > 1 else 0]
         by_worker[worker] += size
         so_far = size + (in_exchange[worker, 1] if in_exchange[worker, 0] == exchange else 0)
         in_exchange[worker, 0], in_exchange[worker, 1] = exchange, so_far
-        total += size
         largest = max(largest, so_far)
-    return total, largest
+    return largest
 
 
 @dataclass
@@ -55,6 +54,8 @@ class Ledger:
 
     def __post_init__(self) -> None:
         self._direction: Traffic | None = None
+        self._owed: list[Any] = []
+        """Charges that are yet to be settled, with None at the end of each round."""
         self._largest = 0
         self._in_exchange = np.zeros((self.uplink.by_worker.size, 2), np.int64)
         """For each worker: the last exchange that it had a part in, and its bytes in that."""
@@ -63,18 +64,34 @@ class Ledger:
     def empty(cls, workers: int) -> "Ledger":
         return cls(Traffic(np.zeros(workers, np.int64)), Traffic(np.zeros(workers, np.int64)))
 
-    def charge(self, traffic: Traffic, channel: str, workers: Array, sizes: Array, nominal_bits: int) -> None:
+    def charge(self, traffic: Traffic, channel: str, workers: Array, sizes: Array | int, nominal_bits: int) -> None:
         """Charge each of `workers` its size, or the one size given."""
-        if traffic is not self._direction:
-            self._direction, self._largest = traffic, 0
-            self.exchanges += 1
-        total, largest = _add(traffic.by_worker, self._in_exchange, self.exchanges, workers, sizes)
-        traffic.by_channel[channel] = traffic.by_channel.get(channel, 0) + total
+        total = sizes * workers.size if isinstance(sizes, int) else int(sizes.sum())
+        self.owe(traffic, channel, workers, sizes, nominal_bits, total)
+        self.settle()
+
+    def owe(self, traffic: Traffic, channel: str, workers: Array, sizes: Any, nominal_bits: int, total: int) -> None:
+        """`charge`, while workers wait for the server. Only the total counts at once, and the rest at `settle`."""
         traffic.total_bytes += total
-        traffic.nominal_bits += nominal_bits
-        if largest > self._largest:
-            traffic.slowest_bytes += largest - self._largest
-            self._largest = largest
+        self._owed.append((traffic, channel, workers, sizes, nominal_bits, total))
+
+    def settle(self) -> None:
+        for owed in self._owed:
+            if owed is None:
+                self._direction = None
+                continue
+            traffic, channel, workers, sizes, nominal_bits, total = owed
+            if traffic is not self._direction:
+                self._direction, self._largest = traffic, 0
+                self.exchanges += 1
+            each = np.array([sizes]) if isinstance(sizes, int) else sizes
+            largest = _add(traffic.by_worker, self._in_exchange, self.exchanges, workers, each)
+            traffic.by_channel[channel] = traffic.by_channel.get(channel, 0) + total
+            traffic.nominal_bits += nominal_bits
+            if largest > self._largest:
+                traffic.slowest_bytes += largest - self._largest
+                self._largest = largest
+        self._owed.clear()
 
     def charge_aside(self, traffic: Traffic, channel: str, workers: Array) -> None:
         """Charge each of `workers` a flag that is in no exchange, since nothing waits for it."""
@@ -85,13 +102,15 @@ class Ledger:
         traffic.scalar_bytes += workers.size
 
     def end_round(self) -> None:
-        self._direction = None
+        if not self._owed or self._owed[-1]:
+            self._owed.append(None)
 
     @property
     def total_bytes(self) -> int:
         return self.uplink.total_bytes + self.downlink.total_bytes
 
     def columns(self) -> dict[str, float]:
+        self.settle()
         return {
             "uplink_bytes": self.uplink.total_bytes,
             "downlink_bytes": self.downlink.total_bytes,
@@ -103,6 +122,7 @@ class Ledger:
         }
 
     def breakdown(self) -> dict[str, Any]:
+        self.settle()
         directions = {"uplink": self.uplink, "downlink": self.downlink}
         return {
             "bytes_by_worker": {name: traffic.by_worker.tolist() for name, traffic in directions.items()},

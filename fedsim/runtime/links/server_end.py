@@ -19,7 +19,6 @@ from fedsim.wire.frames import Frames, frame_bytes
 
 _JOIN_BYTES = 1 << 14
 _WHOLE = slice(None)
-_ONE_BYTE = np.ones(1, np.int64)
 # Looking up an enum's member costs as much as a function call.
 _UPLINK, _DOWNLINK, _VECTORS = int(Purpose.UPLINK), int(Purpose.DOWNLINK), Kind.VECTORS
 
@@ -30,7 +29,6 @@ class ServerEnd(LinkEnd):
     def __init__(self, transport: Transport, cohorts: list[Cohort], plan: Plan, first_new_round: int | None) -> None:
         self.cohorts = cohorts
         self.ledger = Ledger.empty(plan.space.workers)
-        self._size = np.zeros(1, np.int64)
         self._hosts = [(cohort.rank, np.arange(cohort.start, cohort.stop)) for cohort in cohorts]
         """The ranks that host `workers`, each with its own."""
         self._held: list[tuple[int, Array, Kind, int]] = []
@@ -39,6 +37,7 @@ class ServerEnd(LinkEnd):
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint must hold."""
+        self.ledger.settle()
         return {"ledger": self.ledger}
 
     def columns(self) -> dict[str, float]:
@@ -51,8 +50,8 @@ class ServerEnd(LinkEnd):
         """The simulated time, between rounds."""
         return 0.0
 
-    def _charge_upload(self, channel: str, senders: Array, sizes: Array, nominal_bits: int) -> None:
-        self.ledger.charge(self.ledger.uplink, channel, senders, sizes, nominal_bits)
+    def _charge_upload(self, channel: str, senders: Array, size: int, nominal_bits: int) -> None:
+        self.ledger.owe(self.ledger.uplink, channel, senders, size, nominal_bits, size * senders.size)
 
     def _places(self, workers: Array) -> Array:
         """Where these stand in `self.workers`."""
@@ -75,8 +74,9 @@ class ServerEnd(LinkEnd):
         self._held = []
 
     def announce(self, verdict: Verdict) -> None:
-        serial, told = self.next_exchange(), self._held
+        told = self._held
         self._release(verdict)
+        serial = self.next_exchange()
         if len(told) < len(self.cohorts):
             for rank in {cohort.rank for cohort in self.cohorts}.difference(message[0] for message in told):
                 self.transport.send(rank, EMPTY, "control", Kind.VERDICT, serial, verdict)
@@ -92,6 +92,7 @@ class ServerEnd(LinkEnd):
         serial, hosts = self.next_exchange(), self._hosts if where is None else self._hosts_of(where)
         if hosts and self._held:
             self._release()
+        self.ledger.settle()
         if len(hosts) == 1:
             return ((hosts[0][1], self._take(hosts[0][0], kind, serial)),)
         return self._joined(hosts, kind, serial)
@@ -128,7 +129,7 @@ class ServerEnd(LinkEnd):
                 yield draws, entries
                 traffic.index_bits += entries.index_bits
                 nominal_bits += round(form.nominal_bits) * draws.workers.size
-            self.ledger.charge(traffic, codec.name, senders, frames.sizes, nominal_bits)
+            self.ledger.owe(traffic, codec.name, senders, frames.sizes, nominal_bits, buffer.size)
             traffic.framing_bytes += buffer.size - frames.payload_bytes
 
     def sum(self, codec: Codec, where: Mask | None = None, weights: Array | None = None) -> Array:
@@ -147,7 +148,7 @@ class ServerEnd(LinkEnd):
         else:
             total = self.sum(codec, where, weights)
         if weights is None:
-            total /= self.workers.size if where is None else max(1, int(np.count_nonzero(where)))
+            total /= float(self.workers.size) if where is None else max(1, int(np.count_nonzero(where)))
         else:
             total /= float((weights if where is None else weights[where]).sum()) or 1.0
         return total  # type: ignore[no-any-return]
@@ -175,15 +176,14 @@ class ServerEnd(LinkEnd):
             values[_WHOLE if senders.size == values.size else self._places(senders)] = scalars.unpack_floats(
                 buffer, senders.size, self.space.dtype
             )
-            self._size[0] = buffer.size // senders.size
-            self._charge_upload("numbers", senders, self._size, 32 * senders.size)
+            self._charge_upload("numbers", senders, buffer.size // senders.size, 32 * senders.size)
             traffic.scalar_bytes += buffer.size - senders.size
             traffic.framing_bytes += senders.size
         return values
 
     def flags(self) -> Mask:
         parts = [scalars.unpack_flags(buffer, senders.size) for senders, buffer in self._arrivals(Kind.FLAG, None)]
-        self._charge_upload("flags", self.workers, _ONE_BYTE, self.workers.size)
+        self._charge_upload("flags", self.workers, 1, self.workers.size)
         self.ledger.uplink.scalar_bytes += self.workers.size
         return np.concatenate(parts)
 
@@ -192,11 +192,11 @@ class ServerEnd(LinkEnd):
         hosts, receivers = (
             (self._hosts, self.workers) if where is None else (self._hosts_of(where), self.workers[where])
         )
+        count = receivers.size
         if hosts:
             self._hold([(rank, buffer, kind, serial) for rank, _ in hosts])
-            self._size[0] = buffer.size
-            self.ledger.charge(self.ledger.downlink, channel, receivers, self._size, bits * receivers.size)
-        return receivers.size
+            self.ledger.owe(self.ledger.downlink, channel, receivers, buffer.size, bits * count, buffer.size * count)
+        return count
 
     def _encode_broadcast(self, vector: Array, codec: Codec, draws: Draws) -> tuple[Array, Entries]:
         self._use(codec)

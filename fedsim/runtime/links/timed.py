@@ -81,6 +81,7 @@ class TimedServerEnd(ServerEnd):
         return growth
 
     def _downloads(self) -> Array:
+        self.ledger.settle()
         return self._untimed("bytes", self.ledger.downlink.by_worker[self.workers])
 
     def _deliver(self, ends_round: bool) -> Array:
