@@ -42,7 +42,8 @@ def random_masks(
     """`count` distinct positions a worker, in O(count). Given `rows`, their entries there are copied to `values`."""
     indices = np.empty((draws.workers.size, count), INDEX)
     # Numba takes longer over a tuple than over its parts.
-    _fill_masks(*draws.address, draws.workers, shared, size, indices, rows, values)
+    seed, purpose, round, draw, part = draws.address
+    _fill_masks(seed, purpose, round, draw, part, draws.workers, shared, size, indices, rows, values)
     return indices
 
 
