@@ -75,8 +75,10 @@ class Form:
             raise InputError(f"a message of {compressor} could pass msgpack's limit of 4 GiB")
         self._dtype = np.dtype(space.dtype)
         self._trusted = compressor.keeps_non_finite
+        # A subclass may have code of its own, which the shortcuts for plain floats would skip.
+        self.plain = bool(vars(type(compressor)).get("plain_type"))
         self._plain_type, self._plain_frame, self._plain_bytes = np.dtype(compressor.plain_type), b"", -1
-        if compressor.plain_type:
+        if self.plain:
             self._plain_frame = frame_for(length := space.size * self._plain_type.itemsize)
             self._plain_bytes = len(self._plain_frame) + length
 

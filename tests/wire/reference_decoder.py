@@ -243,6 +243,7 @@ class Past:
 class Decoder:
     def __init__(self, payload, seed, workers, worker, shapes=()):
         self.source, self.seed, self.n, self.worker, self.shapes = Bits(payload), seed, workers, worker, shapes
+        self.rows = None
 
     def key(self, part, worker):
         return mix(mix(mix(mix(mix(self.seed, 1), 0), 0), part), worker + 1)
@@ -316,10 +317,11 @@ class Decoder:
         return entries
 
     def layers(self, d, part, matrices, others=None):
-        arrays = [(math.prod(shape), sum(side > 1 for side in shape) > 1) for shape in self.shapes]
+        arrays = [(shape, sum(side > 1 for side in shape) > 1) for shape in self.shapes]
         entries = []
-        for i, (size, matrix) in enumerate(arrays if any(matrix for _, matrix in arrays) else [(d, True)]):
+        for i, (shape, matrix) in enumerate(arrays if any(matrix for _, matrix in arrays) else [((d,), True)]):
             own = 8 * part + i + 1 if i < 7 else ((part + 1) * 2**32 + i) * 0x9E3779B97F4A7C15
+            size, self.rows = math.prod(shape), shape[0] if matrix and len(shape) > 1 else None
             entries += self.vector(size, own % (2**61 - 1), **matrices if matrix else others or {"name": "float32"})
         return entries
 
@@ -341,7 +343,7 @@ class Decoder:
         return [entry * cell for entry in y]
 
     def product(self, d, rank):
-        rows = math.isqrt(d)
+        rows = self.rows or math.isqrt(d)
         columns = math.ceil(d / rows)
         if rank * (rows + columns) >= d:
             return self.source.floats(d)

@@ -77,7 +77,7 @@ class CohortEnd(LinkEnd):
                 return []
             rows, senders = rows[places], senders[places]
         draws = Draws(self.seed, _UPLINK, self.round, self._exchange, senders)
-        if not decodes and codec.uniform and codec.forms[0].compressor.plain_type:
+        if not decodes and codec.uniform and codec.forms[0].plain:
             self._post(codec.forms[0].encode(rows, draws, decodes=False)[0], _VECTORS, serial)
             return []
         if codec.uniform:
