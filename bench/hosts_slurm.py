@@ -16,6 +16,7 @@ SlurmUser=root
 AuthInfo=socket={folder}/munge.socket,cred_expire=20
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool
+TmpFS={folder}
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd.pid
 ProctrackType=proctrack/linuxproc
@@ -57,10 +58,11 @@ class Batch:
         self.first, self.second = checks.new_folder(), checks.new_folder()
         sbatch = f"PYTHON={python_with(library)} STOP='by the time limit' sbatch --parsable -n 3 -o job%j.log"
         if checks.wanted(self.name):
+            # Slurm may signal a minute early, and the run must have begun by then.
             self.jobs = [
                 output(f"{sbatch} {ROOT}/launch/slurm quickstart --out {self.first}").strip(),
                 output(
-                    f"{sbatch} -t 5 --signal=USR1@250 {ROOT}/launch/slurm study.toml --out {self.second} --overwrite"
+                    f"{sbatch} -t 5 --signal=USR1@200 {ROOT}/launch/slurm study.toml --out {self.second} --overwrite"
                 ).strip(),
             ]
 
@@ -69,7 +71,7 @@ class Batch:
             wait_for(lambda job=job: job not in output("squeue --noheader --format %A").split())
             state = output(f"scontrol show job {job}")
             assert "JobState=COMPLETED" in state, state + Path(f"job{job}.log").read_text()
-        assert "Restarts=0" not in state, "it was never requeued"
+        assert "Restarts=0" not in state, "it was never requeued:\n" + Path(f"job{job}.log").read_text()
         is_the_quickstart(self.first)
         has_resumed(self.second)
 
