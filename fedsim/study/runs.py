@@ -152,7 +152,8 @@ def expand_points(study: Study) -> list[Point]:
         settings = {key: value for key, value in settings.items() if key not in skipped}
         with located(f"run {number}"):
             spec = _spec(settings, {key: value for key, value in grid.items() if key.partition(".")[0] not in skipped})
-        points[number, spec.label] = Point(number, settings, spec)
+        # A list that this method ignores gives the same run several times.
+        points[number, spec.label, repr(settings)] = Point(number, settings, spec)
     return _told_apart(list(points.values()))
 
 
@@ -161,15 +162,18 @@ def expand_runs(study: Study) -> list[RunSpec]:
 
 
 def _told_apart(points: list[Point]) -> list[Point]:
-    """Tables without a label whose runs would share a name are numbered: diana, diana-2, …"""
-    tables: dict[str, list[int]] = {}
+    """Unlabelled tables, or plug-ins in one list, whose runs would share a name are numbered: diana, diana-2, …"""
+    sources: dict[str, list[tuple[int, str]]] = {}
     by_folder: dict[str, Point] = {}
     for point in points:
         name, comma, choices = point.spec.label.partition(",")
-        if point.number not in (sharing := tables.setdefault(name, [])):
-            sharing.append(point.number)
-        if "label" not in point.settings and point.spec.label.casefold() in by_folder:
-            point = point._replace(spec=replace(point.spec, label=f"{name}-{len(sharing)}{comma}{choices}"))
+        labelled, namesakes = "label" in point.settings, sources.setdefault(name, [])
+        source = (point.number, "" if labelled else point.spec.method)
+        if source not in namesakes:
+            namesakes.append(source)
+        if not labelled and point.spec.label.casefold() in by_folder:
+            label = f"{name}-{namesakes.index(source) + 1}{comma}{choices}"
+            point = point._replace(spec=replace(point.spec, label=label))
         # Folder names ignore case on some file systems.
         if by_folder.setdefault(point.spec.label.casefold(), point) is not point:
             raise InputError(f"two runs have the label '{point.spec.label}'. Give each its own.")

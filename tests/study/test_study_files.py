@@ -130,6 +130,16 @@ def test_unlabelled_runs_of_one_method_are_numbered():
     assert list(runs({"method": "gd"}, {"method": "gd", "step": 1})) == ["gd", "gd-2"]
 
 
+def test_plugins_of_one_name_in_a_list_each_get_their_runs(tmp_path):
+    methods = {}
+    for label, file in (("Mine", "old.py"), ("Mine-2", "new.py"), ("Mine-3", "newer.py")):
+        (tmp_path / file).write_text("from fedsim.methods.gd import GD\nclass Mine(GD): pass")
+        methods[label] = f"{tmp_path / file}:Mine"
+    specs = runs({"method": list(methods.values())}, seed=[0, 1])
+    expected = {f"{label},seed={seed}": method for label, method in methods.items() for seed in (0, 1)}
+    assert {label: spec.method for label, spec in specs.items()} == expected
+
+
 def test_python_values_work_as_toml_values():
     specs = runs({"method": "gd", "step": np.array([1.0, 2.0]), "problem": {"data": Path("a")}}, seed=range(2))
     assert len(specs) == 4
