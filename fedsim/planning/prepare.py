@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,7 @@ from fedsim.problems.facts import Facts
 _COSTLY_EVALUATION = 1e7
 """Nanoseconds. Where an evaluation takes longer than this and than some rounds, the default history is thinned."""
 _LEAST_ROUND = 1e5
+_START_OF_A_PATH = r"""(?<![^=(\[,"' ])"""
 
 
 def data_key(spec: RunSpec) -> str:
@@ -91,7 +93,9 @@ def _check_targets(plan: Plan) -> None:
 
 def _relative(value: Any) -> Any:
     """A plug-in's path from the study's folder, which may be elsewhere on another host or another day."""
-    return value.replace(f"{Path.cwd()}/", "") if isinstance(value, str) and Path.cwd().name else value
+    if not (isinstance(value, str) and Path.cwd().name):
+        return value
+    return re.sub(_START_OF_A_PATH + re.escape(f"{Path.cwd()}/"), "", value)
 
 
 def _history_gap(spec: RunSpec, evaluation: float, round: float) -> int | None:

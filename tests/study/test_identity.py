@@ -169,6 +169,15 @@ def test_all_that_a_plugin_imports_from_its_folder_is_its_code(line):
     assert set(plugin_files(["p/m.py:M"], [])) == set(files)
 
 
+def test_a_plugins_path_may_repeat_the_studys_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    file = Path("lib", *Path.cwd().parts[1:], "own.py")
+    file.parent.mkdir(parents=True)
+    file.write_text("from fedsim.methods.parts.optimizers import SGD\nclass Own(SGD): pass")
+    (spec,) = expand_runs(read_study({"problem": RIDGE, "workers": 2, "method": "gd", "optimizer": f"{file}:Own"}))
+    assert Preparer().plan(spec).settings["optimizer"] == f"{file}:Own"
+
+
 def test_a_scripts_module_cannot_stand_in_for_a_plugins(monkeypatch, tmp_path):
     write({"p/m.py": "import shadowed", "p/shadowed.py": "", "shadowed.py": ""})
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
