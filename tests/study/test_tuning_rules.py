@@ -166,3 +166,10 @@ def test_the_tuned_study_finds_its_leaf_folder_and_its_devices_from_anywhere(tmp
     table = run_table(entry, entry.candidates[0].settings, [3])
     assert table["problem"]["data"] == str(tmp_path / "writers")
     assert (table["network"]["devices"], table["label"]) == (str(tmp_path / "phones.csv"), label)
+
+
+def test_the_tuned_study_keeps_an_option_too_long_to_be_a_files_name():
+    budget = f"vector({[0.125] * 60})"
+    problem = {"name": "neyman_pearson", "loss": "softmax", "budget": budget}
+    (entry,) = find_entries(study({"method": "safe_ef", "problem": problem}), Options())
+    assert run_table(entry, entry.candidates[0].settings, [0])["problem"]["budget"] == budget

@@ -1,5 +1,6 @@
 """The study file that reproduces the winners."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +35,8 @@ def _anchored(key: str, value: Any) -> Any:
         return value
     if ".py:" in value:
         return spell(_anchored_plugins(parse(value)))
-    # Any option of a user's own problem may name a file.
-    is_problems_file = key.startswith("problem.") and key != "problem.name" and Path(value).is_file()
+    # Any option of a user's own problem may name a file. `Path.is_file` would fail on text too long for a name.
+    is_problems_file = key.startswith("problem.") and key != "problem.name" and os.path.isfile(value)  # noqa: PTH113
     return str(Path(value).resolve()) if is_problems_file or (key in PATH_KEYS and is_path(value)) else value
 
 
