@@ -149,6 +149,15 @@ def test_minibatches_are_unbiased_and_within_the_theorys_constants(density):
     )
 
 
+def test_the_noise_of_a_softmax_constraint_is_bounded_throughout_the_ball():
+    instance, _ = prepared(name="neyman_pearson", data="gaussian(rows=30, features=3)", loss="softmax", budget=0.3)
+    term, radius = instance.terms["constraint"], 4.0
+    # A row of the second class loses most where x moves along it for the first class, and against it for the second.
+    margins = radius * np.sqrt(2) * np.linalg.norm(term.features, axis=1)
+    worst = (term.row_weights * np.logaddexp(0, margins)).max()
+    assert worst <= term.largest_sample(np.zeros(6), radius) <= 1.2 * worst
+
+
 def test_a_minibatch_has_distinct_rows_and_a_large_one_is_exact(tmp_path):
     np.savez(tmp_path / "unit.npz", X=np.eye(40), y=np.ones(40))
     for batch, entries in ((5, 5), (8, 8), (10**15, 8)):

@@ -124,5 +124,8 @@ class PooledTerm:
     def largest_sample(self, centre: Array, radius: float) -> float:
         """A bound on one-row estimates of the loss within a ball. They are never negative."""
         z, reach = self._predict(centre), radius * self.row_norms
-        ends = (self.loss.value(z + sign * reach, self.targets) for sign in (-1, 1))
-        return float((self.row_weights * np.maximum(*ends)).max())
+        if z.ndim == 1:
+            largest = np.maximum(self.loss.value(z - reach, self.targets), self.loss.value(z + reach, self.targets))
+        else:
+            largest = self.loss.value(z, self.targets) + self.loss.steepest(z, self.targets, reach) * reach
+        return float((self.row_weights * largest).max())
