@@ -1,8 +1,10 @@
 """From a study's settings for a method to the method, with "auto" and "theory" made numbers."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -18,6 +20,11 @@ from fedsim.problems.facts import Facts
 
 _RULE = re.compile(r"\s*(?:([\d.]+(?:[eE][-+]?\d+)?)\s*\*\s*)?(auto|theory)\s*")
 _NEARLY_A_RULE = re.compile(r"[-+*/×\d.\s]*(auto|theory)[-+*/×\d.\s]*", re.IGNORECASE)
+_MISTAKEN_FOR = {
+    "optimizer": "local_optimizer",
+    "workers_per_round": "participation",
+    "participation": "workers_per_round",
+}
 
 
 class Rule(NamedTuple):
@@ -38,6 +45,16 @@ def as_rule(key: str, value: Any) -> Rule | None:
     return None
 
 
+def _likely_key(cls: type[Method], key: str, value: Any) -> str:
+    """A sentence on a similar key that would take the value which `key` refused, if the method has one."""
+    other = _MISTAKEN_FOR.get(key, "")
+    if other in option_fields(cls):
+        with suppress(InputError):
+            checked(other, value, type_hints(cls)[other])
+            return f" Perhaps you meant {other} = {json.dumps(value)}."
+    return ""
+
+
 def _typed(cls: type[Method], key: str, value: Any, space: Space) -> Any:
     base, *notes = cls.notes_on(key)
     if base is Codec:
@@ -49,7 +66,10 @@ def _typed(cls: type[Method], key: str, value: Any, space: Space) -> Any:
         return value
     if (each := listed(value)) and each.name == "per_worker" and len(each.items or ()) != space.workers:
         raise InputError(f"{key}: per_worker needs {space.workers} values, one a worker")
-    return checked(key, value, type_hints(cls)[key])
+    try:
+        return checked(key, value, type_hints(cls)[key])
+    except InputError as error:
+        raise InputError(f"{error}{_likely_key(cls, key, value)}") from None
 
 
 def _rule_for(key: str, kind: str, draft: Method, facts: Facts) -> Callable[[], Any]:

@@ -6,6 +6,7 @@ import pytest
 from fedsim.core.errors import InputError
 from fedsim.data.loading import load
 from fedsim.planning.plan import build_problem
+from fedsim.planning.prepare import Preparer
 from fedsim.planning.spec import Stop
 from fedsim.study.files import read_study
 from fedsim.study.mpi_main import fingerprints
@@ -173,6 +174,23 @@ def test_python_values_work_as_toml_values():
 def test_mistakes_are_named(table, message):
     with pytest.raises(InputError, match=message):
         runs(table)
+
+
+@pytest.mark.parametrize(
+    ("table", "meant"),
+    [
+        ({"method": "fedavg", "optimizer": "adamw"}, 'local_optimizer = "adamw".'),
+        ({"method": "fedavg", "workers_per_round": 0.5}, "participation = 0.5."),
+        ({"method": "fedavg", "participation": 3}, "workers_per_round = 3."),
+        ({"method": "fedavg", "workers_per_round": 2.5}, ""),
+        ({"method": "gd", "optimizer": "adamw"}, ""),
+    ],
+)
+def test_a_value_under_a_similar_key_is_pointed_to_the_key_that_takes_it(table, meant):
+    (spec,) = runs(table, problem={"name": "logistic", "data": "gaussian(rows=20, features=2)"}).values()
+    with pytest.raises(InputError) as refusal:
+        Preparer().plan(spec)
+    assert str(refusal.value).partition(" Perhaps you meant ")[2] == meant
 
 
 @pytest.mark.parametrize("labels", [("a", "a"), ("a", "A"), ("gd", "gd")])
