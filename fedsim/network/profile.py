@@ -126,6 +126,10 @@ class Profile:
     def row(self, key: str) -> Array:
         return self.values[list(QUANTITIES).index(key)]  # type: ignore[no-any-return]
 
+    @property
+    def drops_out(self) -> bool:
+        return bool(self.row("dropout").any())
+
     def of_worker(self, worker: int) -> dict[str, float | None]:
         """In the study's units. None is no limit."""
         own = {key: float(self.row(key)[worker] / quantity.unit) for key, quantity in QUANTITIES.items()}

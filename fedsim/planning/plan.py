@@ -88,7 +88,7 @@ class Plan:
         """Whether a round may go on without some of those who were drawn for it."""
         if self.network is None:
             return False
-        return bool(self.settings["deadline"] or self.settings["wait_for"] or self.network.row("dropout").any())
+        return bool(self.settings["deadline"] or self.settings["wait_for"] or self.network.drops_out)
 
     @property
     def x_star(self) -> Array | None:

@@ -19,7 +19,7 @@ from fedsim.methods.base import Method
 from fedsim.network import profile
 from fedsim.planning.fingerprints import plugin_files
 from fedsim.planning.memory import MemoryNeed
-from fedsim.planning.network import drops_out, network_of
+from fedsim.planning.network import check_network, network_of
 from fedsim.planning.plan import Plan, build_problem
 from fedsim.planning.resolve import describe, resolve
 from fedsim.planning.spec import SAMPLING_KEYS, RunSpec
@@ -143,8 +143,10 @@ class Preparer:
             optimum = partial(self._optimum, spec)
             facts = Facts(problem, instance, optimum, x0, spec.rounds, spec.options, cls.defaults_on(problem), output)
             facts.constrained &= not spec.ignore_constraint
-            facts.drops_out = drops_out(spec)
+            network = network_of(spec, cls)
+            facts.drops_out = network is not None and network.drops_out
             method = resolve(cls, facts)
+            check_network(spec, method, network)
             unchecked = sorted(facts.unchecked)  # before the bound, which asks for rules that the run does not use
             theory = method.theory(method, facts)
             work = instance.gradient_work(facts.batch) * theory.share * theory.gradients_a_round()
@@ -170,7 +172,7 @@ class Preparer:
                 work=work,
                 participants=method.participants(spec.workers),
                 weights=instance.weights,
-                network=network_of(spec, method),
+                network=network,
                 asynchronous=method.asynchronous,
                 memory=MemoryNeed.of_run(spec, instance.space, method, theory),
                 history_gap=_history_gap(spec, instance.evaluation_work, work),
