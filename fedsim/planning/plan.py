@@ -16,6 +16,9 @@ from fedsim.planning.resolve import rebuild
 from fedsim.planning.spec import RunSpec, Stop
 from fedsim.problems.base import Optimum, Problem
 
+_WORK_A_COHORT = 100_000
+"""Nanoseconds a round. With less for each cohort, their messages cost more than their cores gain."""
+
 
 def build_problem(description: dict[str, Any]) -> Problem:
     options = dict(description)
@@ -89,6 +92,14 @@ class Plan:
         if self.network is None:
             return False
         return bool(self.settings["deadline"] or self.settings["wait_for"] or self.network.drops_out)
+
+    @property
+    def useful_cohorts(self) -> int:
+        """How many have enough work to repay their messages."""
+        work = self.work + 2 * self.space.size * self.participants
+        # A sampled round costs each cohort that is in it more than a full one does.
+        overhead = 4 if self.samples_workers else Method.find(self.spec.method).theory.uploads_a_round
+        return int(max(1, min(self.space.workers, work / _WORK_A_COHORT / overhead)))
 
     @property
     def x_star(self) -> Array | None:

@@ -17,8 +17,6 @@ from fedsim.runtime.mpi.transport import Transport
 from fedsim.runtime.run.assignment import Assignment, Checkpoints, Outcome, Progress, Referee
 from fedsim.runtime.run.sides import server_side
 
-_WORK_A_COHORT = 100_000
-"""Nanoseconds a round. With less for each cohort, their messages cost more than their cores gain."""
 _SMALL_DATA_BYTES = 1 << 26
 """Rank 0 keeps pooled data up to this size for the next plan. It frees larger data before round 0."""
 
@@ -69,13 +67,7 @@ class Session:
         self._checked.update(files)
 
     def _cohorts_wanted(self, plan: Plan) -> int:
-        workers = plan.spec.workers
-        if not self.chooses_ranks:
-            return workers
-        work = plan.work + 2 * plan.space.size * plan.participants
-        # A sampled round costs each cohort that is in it more than a full one does.
-        overhead = 4 if plan.samples_workers else plan.method().theory.uploads_a_round
-        return int(max(1, min(workers, work / _WORK_A_COHORT / overhead)))
+        return plan.useful_cohorts if self.chooses_ranks else plan.spec.workers
 
     def _deal(self, plan: Plan, cohort: Cohort) -> None:
         key = data_key(plan.spec)
