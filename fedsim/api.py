@@ -52,11 +52,8 @@ def run_to_folder(
     folder = Path(out or Path("results", study.name + suffix)).absolute()
     request = Request(study, str(folder), overwrite, task=task, options=options)
     with _progress() as listener:
-        signal = submit(request, ranks, listener)
-    if signal is None:
-        return None
-    if signal:
-        raise request.stopped_by(signal)
+        if submit(request, ranks, listener) is None:
+            return None
     from fedsim.report.writing import write_report
 
     # The report judges by what the tuner minimised. Figures take longer than many studies, so they wait to be asked.

@@ -76,14 +76,8 @@ def refusing_together() -> Iterator[None]:
         sys.exit(0)
 
 
-def submit(request: Request, ranks: int | None, listener: Listener) -> int | None:
-    """Returns the signal that stopped the job, or 0. In a job started from outside, ranks but 0 get None."""
-    if outer_launch() is None:
-        if ranks is None:
-            return _launch(replace(request, chooses_ranks=True), _default_ranks(request.study), listener)
-        if not 2 <= ranks <= MAX_RANKS:
-            raise InputError(f"ranks counts the server too, so it is from 2 to {MAX_RANKS}, not {ranks}")
-        return _launch(request, ranks, listener)
+def _join(request: Request, ranks: int | None, listener: Listener) -> int | None:
+    """As `_launch`, in a job that was started from outside. Ranks but 0 get None."""
     os.environ.update(launcher.ONE_THREAD)
     from threadpoolctl import threadpool_limits
 
@@ -93,3 +87,18 @@ def submit(request: Request, ranks: int | None, listener: Listener) -> int | Non
     with threadpool_limits(1):
         report = carry_out(request, listener, fingerprints(request), ranks)
     return None if report is None else report.signal
+
+
+def submit(request: Request, ranks: int | None, listener: Listener) -> int | None:
+    """Raises if a signal stopped the job. Returns 0 or, on ranks but 0 of a job started from outside, None."""
+    if outer_launch() is not None:
+        signal = _join(request, ranks, listener)
+    elif ranks is None:
+        signal = _launch(replace(request, chooses_ranks=True), _default_ranks(request.study), listener)
+    elif 2 <= ranks <= MAX_RANKS:
+        signal = _launch(request, ranks, listener)
+    else:
+        raise InputError(f"ranks counts the server too, so it is from 2 to {MAX_RANKS}, not {ranks}")
+    if signal:
+        raise request.stopped_by(signal)
+    return signal
