@@ -1,7 +1,6 @@
 """A linear model's pooled data: its shards, its constants and its reference optimum."""
 
 import math
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +10,11 @@ from scipy import sparse
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
 from fedsim.core.space import Space
-from fedsim.data.dataset import Dataset
+from fedsim.data.dataset import Dataset, Dealt
 from fedsim.data.loading import load
 from fedsim.problems.base import Instance, Optimum, Smoothness, constraint_names
 from fedsim.problems.linear import reference, spectra
-from fedsim.problems.linear.losses import LogisticLoss, SoftmaxLoss, SquaredLoss
+from fedsim.problems.linear.losses import SquaredLoss
 from fedsim.problems.linear.models import LinearProblem
 from fedsim.problems.linear.oracle import LossTerm
 from fedsim.problems.linear.pooled import PooledTerm
@@ -29,34 +28,39 @@ class LinearInstance(Instance):
         self.problem, self.loss, self.ball = problem, problem.loss_function(), problem.ball()
         data = load(problem, workers, problem.seed, self.loss.targets)
         width = data.train.features.shape[1]
-        shape = (width, data.classes) if self.loss.targets == "classes" else (width,)
-
-        def term(rows: Dataset, **constants: float) -> PooledTerm:
-            assert rows.owners is not None
-            return PooledTerm(self.loss, shape, rows.features, rows.targets, rows.owners, workers, **constants)
-
-        penalties = {"l2": problem.l2, "nonconvex": problem.nonconvex}
-        labels = list(range(data.classes)) if len(shape) > 1 else [-1, 1]
-        if not (budgets := problem.class_budgets(len(labels))):
-            self.terms = {"objective": term(data.train, **penalties)}
-        else:
-            first, *others = (data.train.where(data.train.targets == label) for label in labels)
-            if not all(rows.targets.size for rows in (first, *others)):
-                raise InputError("every class needs some training rows")
-            self.terms = {"objective": term(first, **penalties)}
-            for name, rows, budget in zip(constraint_names(len(budgets)), others, budgets, strict=True):
-                self.terms[name] = term(rows, offset=-budget)
-            self.constraint_count = len(budgets)
-        self.objective = self.terms["objective"]
+        self._shape = (width, data.classes) if self.loss.targets == "classes" else (width,)
+        self.space = Space(math.prod(self._shape), "float64", workers, (self._shape,) if len(self._shape) > 1 else ())
+        self.terms = self._training_terms(data)
+        self.objective, *self._limits = self.terms.values()
+        self.held_out = {"test": self._term(data.test)} if data.test else {}
         self.rows = int(self.objective.counts.sum())
-        self.held_out = {"test": term(data.test)} if data.test else {}
-        self.space = Space(math.prod(shape), "float64", workers, (shape,) if len(shape) > 1 else ())
-        self.constrained = bool(budgets) or self.ball is not None
+        self.constrained = bool(self._limits) or self.ball is not None
+        self.constraint_count = max(1, len(self._limits))
         self.convex = not problem.nonconvex
         self.work = data.train.features.size * self.space.size / width
         self.evaluation_work = self.work + 4 * self.space.size * workers
         self.weights = row_weights(self.objective.counts)
         self.data_hash = data.digest
+
+    def _term(self, rows: Dataset, **constants: float) -> PooledTerm:
+        assert rows.owners is not None
+        workers = self.space.workers
+        return PooledTerm(self.loss, self._shape, rows.features, rows.targets, rows.owners, workers, **constants)
+
+    def _training_terms(self, data: Dealt) -> dict[str, PooledTerm]:
+        """The objective, and then a constraint for each class that has a budget."""
+        penalties = {"l2": self.problem.l2, "nonconvex": self.problem.nonconvex}
+        labels = range(data.classes) if self.loss.targets == "classes" else (-1, 1)
+        budgets = self.problem.class_budgets(len(labels))
+        if not budgets:
+            return {"objective": self._term(data.train, **penalties)}
+        first, *others = (data.train.where(data.train.targets == label) for label in labels)
+        if not all(rows.targets.size for rows in (first, *others)):
+            raise InputError("every class needs some training rows")
+        terms = {"objective": self._term(first, **penalties)}
+        for name, rows, budget in zip(constraint_names(len(budgets)), others, budgets, strict=True):
+            terms[name] = self._term(rows, offset=-budget)
+        return terms
 
     def gradient_work(self, batch: int | None) -> float:
         return self.work * min(1, batch * self.space.workers / self.objective.targets.size) if batch else self.work
@@ -135,16 +139,10 @@ class LinearInstance(Instance):
     def _optimum(self) -> Optimum | None:
         if not self.convex or self.problem.reference is False:
             return None
-        limits = [term for name, term in self.terms.items() if name != "objective"]
-        if self.problem.binds_each_worker:
+        problem, limits = self.problem, self._limits
+        if problem.binds_each_worker:
             limits = [own for term in limits for own in term.by_worker()]
-        prox_term, at_any_cost = self.problem.prox_term(), bool(self.problem.reference)
-        if prox_term or len(limits) > 1 or (limits and isinstance(self.loss, SoftmaxLoss)):
-            return reference.minimise_composite(self.objective, limits, self.ball, prox_term, at_any_cost)
-        found = reference.minimise(self.objective, limits[0] if limits else self.ball, at_any_cost)
-        if found and found.attained and not self.problem.l2 and isinstance(self.loss, SquaredLoss | LogisticLoss):
-            return replace(found, unique=found.unique or self.objective.floor > 0)
-        return found
+        return reference.minimise(self.objective, limits, self.ball, problem.prox_term(), bool(problem.reference))
 
     def optimum(self) -> Optimum | None:
         return self._optimum

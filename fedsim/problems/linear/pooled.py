@@ -129,3 +129,8 @@ class PooledTerm:
         else:
             largest = self.loss.value(z, self.targets) + self.loss.steepest(z, self.targets, reach) * reach
         return float((self.row_weights * largest).max())
+
+
+def matrices_of(*terms: object) -> list[Any]:
+    """The features of those that are sums over rows."""
+    return [term.features for term in terms if isinstance(term, PooledTerm)]

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from fedsim.core.arrays import Array
 from fedsim.problems.base import Optimum
 from fedsim.problems.linear.balls import Ball
 from fedsim.problems.linear.losses import HingeLoss, SoftmaxLoss, SquaredLoss
-from fedsim.problems.linear.pooled import PooledTerm
+from fedsim.problems.linear.pooled import PooledTerm, matrices_of
 from fedsim.problems.linear.reference.newton import (
     TYPICAL_PRODUCTS,
     Bend,
@@ -113,12 +112,13 @@ class _Box:
 
 def _costs(objective: PooledTerm, constraint: PooledTerm | Ball | None) -> tuple[float, float, float]:
     """Nanoseconds in all when factorising and when not, and for one product with the Hessian."""
-    matrices: list[Any] = [term.features for term in (objective, constraint) if isinstance(term, PooledTerm)]
+    matrices = matrices_of(objective, constraint)
     product = product_cost(matrices, objective.shape)
     if not objective.loss.smooth:
         # Conjugate gradients cannot cope with the Hessian of a nearly sharp kink.
         return 100 * (factor_cost(matrices, objective.shape) + 5 * product), math.inf, product
-    steps = 50 if constraint else 4 if isinstance(objective.loss, SquaredLoss) else 10
+    unconstrained_steps = 4 if isinstance(objective.loss, SquaredLoss) else 10
+    steps = 50 if constraint else unconstrained_steps
     return steps * factor_cost(matrices, objective.shape), steps * TYPICAL_PRODUCTS * product, product
 
 
@@ -136,6 +136,22 @@ def _interior(newton: Newton, constraint: PooledTerm, x: Array) -> tuple[Array, 
         if rounded.value(x) < 0:
             return x, width
     return None
+
+
+def _is_attained(objective: PooledTerm, constraint: PooledTerm | Ball | None, last_step: Array) -> bool:
+    """Where the infimum is not attained, the value has settled but the predictions go on moving."""
+    bounded = objective.l2 > 0 or isinstance(constraint, Ball) or objective.loss.targets == "numbers"
+    if bounded or not objective.loss.smooth:
+        return True
+    moves = (rows @ last_step for rows in matrices_of(objective, constraint))
+    return bool(max(np.ptp(move, axis=1).max() if move.ndim > 1 else np.abs(move).max() for move in moves) < 0.01)
+
+
+def _is_on_a_sphere(constraint: PooledTerm | Ball | None, x: Array) -> bool:
+    if not (isinstance(constraint, Ball) and constraint.norm == "l2"):
+        return False
+    room = -constraint.value(x.reshape(1, -1))[0]
+    return bool(room and room < 1e-9 * np.linalg.norm(x))
 
 
 def _follow_path(newton: Newton, objective: PooledTerm, constraint: PooledTerm | Ball | None) -> Optimum | None:
@@ -171,15 +187,8 @@ def _follow_path(newton: Newton, objective: PooledTerm, constraint: PooledTerm |
             break
     if _Rows(objective).value(x) < separating:
         return Optimum(x.ravel(), 0.0, unique=False, attained=False)
-
-    # Where the infimum is not attained, the value has settled but the predictions go on moving.
-    bounded = objective.l2 > 0 or isinstance(constraint, Ball) or objective.loss.targets == "numbers"
-    terms = [term for term in (objective, constraint) if isinstance(term, PooledTerm)]
-    moves = (term.features @ step for term in terms)
-    moved = max(np.ptp(move, axis=1).max() if move.ndim > 1 else np.abs(move).max() for move in moves)
-    attained = bounded or not objective.loss.smooth or bool(moved < 0.01)
-    on_sphere = isinstance(constraint, Ball) and constraint.norm == "l2" and constraint.value(x.reshape(1, -1))[0]
-    unique = objective.l2 > 0 or bool(on_sphere and -on_sphere < 1e-9 * np.linalg.norm(x))
+    attained = _is_attained(objective, constraint, step)
+    unique = objective.l2 > 0 or _is_on_a_sphere(constraint, x)
     if attained and objective.loss.smooth and not constraint:
         # Distances to x* are measured down to rounding, which takes a step more than values can tell.
         x, _ = newton.minimise(f, x, scale, _PRECISION)
@@ -191,7 +200,8 @@ def solve(objective: PooledTerm, constraint: PooledTerm | Ball | None, allowance
     factorising, iterating, product = _costs(objective, constraint)
     can_factorise = factorising < allowance
     # Without l2 the Hessian may be singular, where factorising is the surer way.
-    if factorising > (iterating / 2 if objective.l2 and not constraint else max(iterating, 1e9)) or not can_factorise:
+    most_for_factorising = iterating / 2 if objective.l2 and not constraint else max(iterating, 1e9)
+    if factorising > most_for_factorising or not can_factorise:
         try:
             products = min(factorising if can_factorise else allowance, 1e6 * product) / product
             return _follow_path(Newton(products), objective, constraint)

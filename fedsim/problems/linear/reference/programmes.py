@@ -10,7 +10,7 @@ from fedsim.core.arrays import Array
 from fedsim.problems.base import Optimum
 from fedsim.problems.linear.balls import Ball
 from fedsim.problems.linear.losses import LOSSES, KinkedLoss
-from fedsim.problems.linear.pooled import PooledTerm
+from fedsim.problems.linear.pooled import PooledTerm, matrices_of
 from fedsim.problems.linear.reference.newton import Unsolved, product_cost
 
 _INFEASIBLE = 2
@@ -27,7 +27,7 @@ def _side_costs(term: PooledTerm) -> Array:
 def linear_cost(objective: PooledTerm, constraint: PooledTerm | Ball | None) -> float:
     if objective.loss.smooth or objective.l2 or (isinstance(constraint, Ball) and constraint.norm == "l2"):
         return math.inf
-    matrices = [term.features for term in (objective, constraint) if isinstance(term, PooledTerm)]
+    matrices = matrices_of(objective, constraint)
     rows, entries = sum(matrix.shape[0] for matrix in matrices), sum(matrix.size for matrix in matrices)
     return float(entries) * (2000 + 20 * min(rows, objective.shape[0])) + rows * (30_000.0 + 20 * rows)
 
