@@ -13,7 +13,7 @@ from fedsim.core.components import FORMERLY, option_fields
 from fedsim.core.errors import InputError, unknown
 from fedsim.planning.plan import build_problem
 from fedsim.problems.base import Problem
-from fedsim.problems.neural.extras import require
+from fedsim.problems.extras import require
 from fedsim.problems.neural.pytorch.coordinator import BUFFERS
 from fedsim.problems.neural.pytorch.problem import Torch
 from fedsim.problems.rl.fleet import MEAN, VARIANCE, Fleet

@@ -6,8 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
+import msgspec
 import numpy as np
 
 from fedsim.core.arrays import Array
@@ -21,6 +22,8 @@ from fedsim.problems.prox import ProxTerm
 
 Constrain: TypeAlias = Literal["mean", "each_worker"]
 """Whether a constraint binds the mean of the g_i, or every one."""
+Margin: TypeAlias = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+"""A share of a constraint's budget that is kept in hand."""
 
 
 def constraint_names(count: int) -> list[str]:

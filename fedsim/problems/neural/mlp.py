@@ -11,8 +11,7 @@ from fedsim.core.errors import InputError
 from fedsim.core.space import Space
 from fedsim.data.options import Targets
 from fedsim.problems.base import Instance, Oracle
-from fedsim.problems.neural.network import Activation, Network
-from fedsim.problems.neural.options import Depth, Width
+from fedsim.problems.neural.network import Activation, Depth, Network, Width
 from fedsim.problems.neural.supervised import Part, Rows, Supervised, SupervisedInstance, SupervisedOracle
 
 _MEASURED_ROWS = 4096

@@ -6,13 +6,17 @@ BLAS call a worker, of a shape that does not depend on the cohort, so results ar
 
 import math
 from itertools import pairwise
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
+import msgspec
 import numpy as np
 
 from fedsim.core.arrays import Array
 
 Activation: TypeAlias = Literal["tanh", "relu"]
+Width: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=4096)]
+Depth: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=32)]
+"""The number of hidden layers."""
 
 
 class Network:

@@ -14,8 +14,7 @@ from fedsim.core.randomness import Draws, Purpose
 from fedsim.core.space import Space
 from fedsim.data.options import DataOptions
 from fedsim.links import ServerLink
-from fedsim.problems.base import Instance, Problem
-from fedsim.problems.neural.options import Margin
+from fedsim.problems.base import Instance, Margin, Problem
 from fedsim.problems.sampling import choose_rows, row_weights, select_rows, select_workers
 from fedsim.problems.training import Minibatch, OracleOnRows, Training
 

@@ -13,9 +13,8 @@ from fedsim.core.components import Positive
 from fedsim.core.errors import InputError
 from fedsim.core.space import Space
 from fedsim.links import WorkerLinks
-from fedsim.problems.base import Coordinator, Instance, Oracle
-from fedsim.problems.neural.network import Activation
-from fedsim.problems.neural.options import Depth, Margin, Width
+from fedsim.problems.base import Coordinator, Instance, Margin, Oracle
+from fedsim.problems.neural.network import Activation, Depth, Width
 from fedsim.problems.rl.agent import Agent
 from fedsim.problems.rl.ppo import PPO, FleetOracle
 from fedsim.problems.rl.robots import Robots

@@ -1,8 +1,9 @@
 """The workers' side of a fleet: PPO's rollouts and minibatches behind an ordinary oracle."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
+import msgspec
 import numpy as np
 
 from fedsim.core.arrays import Array
@@ -12,11 +13,13 @@ from fedsim.core.space import Space
 from fedsim.core.state import PerWorker
 from fedsim.links import ServerLink
 from fedsim.problems.base import Constrain, Oracle, Problem
-from fedsim.problems.neural.options import Discount, Trace
 from fedsim.problems.rl.agent import COST, REWARD, Agent, Surrogates
 from fedsim.problems.rl.robots import Robots
 from fedsim.problems.rl.rollouts import Episodes, Policy, advantages
 from fedsim.problems.rl.statistics import Statistics, means, scale
+
+Discount: TypeAlias = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+Trace: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -101,7 +101,7 @@ def test_frozen_parameters_are_not_sent(results):
 
 
 def test_the_convnet_learns_and_can_be_loaded(results):
-    from fedsim.problems.neural.extras import users_function
+    from fedsim.problems.extras import users_function
 
     images, labels = users_function(CONVNET["data"])().tensors
     with torch.no_grad():

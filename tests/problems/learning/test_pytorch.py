@@ -192,7 +192,7 @@ def test_distilgpt2_with_lora(tmp_path, monkeypatch):
     assert result.x.size == 6 * 8 * (768 + 3 * 768)
     assert last.test_loss < first.test_loss
 
-    from fedsim.problems.neural.extras import users_function
+    from fedsim.problems.extras import users_function
 
     batch = users_function("distilgpt2.py:collate")(users_function("distilgpt2.py:test")())
     with torch.no_grad():

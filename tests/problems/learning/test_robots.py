@@ -8,7 +8,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from fedsim.core.errors import InputError
-from fedsim.problems.neural import extras
+from fedsim.problems import extras
 from fedsim.problems.neural.pytorch.problem import Torch
 from fedsim.problems.rl.envs.cartpole import CartPole, Carts
 from fedsim.problems.rl.envs.gym import GymFleet

@@ -9,10 +9,10 @@ import numpy as np
 
 from fedsim.core.errors import InputError
 from fedsim.problems.base import Optimum
+from fedsim.problems.extras import require
 from fedsim.problems.linear.balls import Ball
 from fedsim.problems.linear.losses import HingeLoss, LogisticLoss, SoftmaxLoss, SquaredLoss
 from fedsim.problems.linear.pooled import PooledTerm
-from fedsim.problems.neural.extras import require
 from fedsim.problems.prox import BallDomain, Box, Domain, ProxTerm, Simplex
 
 _ORDERS = {"l1": 1, "l2": 2, "linf": "inf"}

@@ -14,7 +14,7 @@ from fedsim.core.space import Space
 from fedsim.core.state import Shared
 from fedsim.links import Link, WorkerLinks
 from fedsim.problems.base import Coordinator
-from fedsim.problems.neural.extras import users_function
+from fedsim.problems.extras import users_function
 
 BUFFERS = "buffers"
 """The file of shared statistics that is stored beside the model."""

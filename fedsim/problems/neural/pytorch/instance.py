@@ -16,7 +16,7 @@ from fedsim.data import ids
 from fedsim.data.loading import load
 from fedsim.data.options import DataOptions
 from fedsim.data.partitions import IID, Contiguous
-from fedsim.problems.neural.extras import users_function
+from fedsim.problems.extras import users_function
 from fedsim.problems.neural.pytorch.coordinator import with_summary
 from fedsim.problems.neural.pytorch.model import Model, find_device, flat, gradients
 from fedsim.problems.neural.pytorch.problem import Findings, Torch

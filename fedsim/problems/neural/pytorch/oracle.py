@@ -17,7 +17,7 @@ from fedsim.core.rows import Rows
 from fedsim.core.space import Space
 from fedsim.core.state import PerWorker
 from fedsim.links import ServerLink
-from fedsim.problems.neural.extras import users_function
+from fedsim.problems.extras import users_function
 from fedsim.problems.neural.pytorch.coordinator import WEIGHT, Averaged, Sharing
 from fedsim.problems.neural.pytorch.model import Model, dense_gradients, find_device, flat
 from fedsim.problems.neural.pytorch.problem import Findings, Torch

@@ -11,8 +11,8 @@ from fedsim.core.components import Count
 from fedsim.core.errors import InputError
 from fedsim.core.space import Space
 from fedsim.problems.base import Coordinator, Instance, Oracle
-from fedsim.problems.neural.extras import require, users_function
-from fedsim.problems.neural.options import Depth, Width
+from fedsim.problems.extras import require, users_function
+from fedsim.problems.neural.network import Depth, Width
 from fedsim.problems.neural.pytorch.coordinator import TorchCoordinator
 from fedsim.problems.neural.supervised import Part, Supervised
 

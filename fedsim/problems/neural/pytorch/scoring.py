@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from fedsim.core.errors import InputError, unknown
-from fedsim.problems.neural.extras import users_function
+from fedsim.problems.extras import users_function
 from fedsim.problems.neural.pytorch.problem import Torch
 from fedsim.problems.neural.pytorch.rows import target_key
 

@@ -9,8 +9,9 @@ from fedsim.core.arrays import Array, Mask
 from fedsim.core.components import Count, NonNegative, Positive
 from fedsim.core.jit import kernel
 from fedsim.core.state import PerWorker
-from fedsim.problems.neural.options import Discount, Trace, Width
+from fedsim.problems.neural.network import Width
 from fedsim.problems.rl.fleet import Fleet
+from fedsim.problems.rl.ppo import Discount, Trace
 from fedsim.problems.rl.robots import Robots, Step, jitter
 
 CART_MASS = 1.0

@@ -7,7 +7,7 @@ from typing import Any
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
-from fedsim.problems.neural.extras import require, users_function
+from fedsim.problems.extras import require, users_function
 from fedsim.problems.rl.fleet import Fleet
 from fedsim.problems.rl.robots import Robots
 

@@ -7,11 +7,11 @@ import msgspec
 
 from fedsim.core.arrays import Array
 from fedsim.core.components import FORMERLY, Count, NonNegative
-from fedsim.problems.neural.extras import require
-from fedsim.problems.neural.network import Activation
-from fedsim.problems.neural.options import Discount, Trace, Width
+from fedsim.problems.extras import require
+from fedsim.problems.neural.network import Activation, Width
 from fedsim.problems.rl.envs import humanoid_senses
 from fedsim.problems.rl.fleet import Fleet
+from fedsim.problems.rl.ppo import Discount, Trace
 from fedsim.problems.rl.robots import Robots
 from fedsim.problems.rl.symmetry import Mirror
 
