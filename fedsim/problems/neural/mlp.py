@@ -8,14 +8,20 @@ import numpy as np
 from fedsim.core.arrays import Array
 from fedsim.core.components import Positive
 from fedsim.core.errors import InputError
+from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
 from fedsim.data.options import Targets
 from fedsim.problems.base import Instance, Oracle
 from fedsim.problems.neural.network import Activation, Depth, Network, Width
-from fedsim.problems.neural.supervised import Part, Rows, Supervised, SupervisedInstance, SupervisedOracle
+from fedsim.problems.neural.supervised import Part, PooledRows, Supervised, SupervisedInstance, SupervisedOracle
 
 _MEASURED_ROWS = 4096
 """How many rows are scored at a time."""
+
+
+def _class_numbers(targets: Array) -> Array:
+    """The signs −1 and +1 become 0 and 1."""
+    return targets.clip(0).astype(np.int64)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,9 +34,11 @@ class MLP(Supervised):
     depth: Depth = 3
     activation: Activation = "relu"
 
-    def split(self, rows: Rows) -> dict[Part, Rows]:
+    def __post_init__(self) -> None:
         if self.budget is not None or self.constraint_batch:
             raise InputError("mlp has no constraint. For a budget on one class's loss, use neural_neyman_pearson.")
+
+    def split(self, rows: PooledRows) -> dict[Part, PooledRows]:
         return {"objective": rows}
 
     def network(self, features: int, classes: int) -> Network:
@@ -40,18 +48,14 @@ class MLP(Supervised):
         from fedsim.data.loading import load  # workers need no reader
 
         data = load(self, workers, self.seed, self.labels)
-
-        def numbered(dataset: Any) -> Rows:
-            return Rows.of(dataset)._replace(targets=dataset.targets.clip(0).astype(np.int64))
-
-        parts = self.split(numbered(data.train))
+        parts = self.split(PooledRows.of(data.train, _class_numbers))
         if data.test:
-            parts["test"] = numbered(data.test)
+            parts["test"] = PooledRows.of(data.test, _class_numbers)
         sizes = [data.train.features.shape[1], data.classes]
         network = self.network(*sizes)
         space = Space(network.size, "float32", workers, tuple(network.shapes))
         x0 = network.initial(np.random.default_rng([self.seed, 1]), last_gain=0.1)
-        return SupervisedInstance(self, parts, x0, space, data.digest, sizes)
+        return SupervisedInstance(parts, x0, space, data.digest, sizes)
 
     def oracle(self, shard: dict[str, Any], workers: Array, space: Space) -> Oracle:
         return MLPOracle(workers, self, shard, self.network(*shard["model"]))
@@ -65,10 +69,12 @@ class NeuralNeymanPearson(MLP):
 
     budget: Positive | None = None
 
-    def split(self, rows: Rows) -> dict[Part, Rows]:
+    def __post_init__(self) -> None:
         if self.budget is None:
             raise InputError("'budget' is missing")
-        negative, positive = (Rows(*(column[rows.targets == label] for column in rows)) for label in (0, 1))
+
+    def split(self, rows: PooledRows) -> dict[Part, PooledRows]:
+        negative, positive = (PooledRows(*(column[rows.targets == label] for column in rows)) for label in (0, 1))
         return {"objective": negative, "constraint": positive}
 
 
@@ -101,6 +107,14 @@ class MLPOracle(SupervisedOracle):
             loss -= _log_softmax(scores)[np.arange(some.size), targets].sum(dtype=float)
             correct += int((scores.argmax(axis=1) == targets).sum())
         return {"loss": loss / rows.size, "accuracy": correct / rows.size}
+
+    def measure(self, x: Array, draws: Draws) -> dict[str, Array]:
+        measures = {"objective": self._scores(x, "objective", self._rows("objective"))["loss"] + self._penalty(x)}
+        if "constraint" in self.parts:
+            measures["constraint"] = self._excess(x, self._rows("constraint"))
+        if "test" in self.parts:
+            measures |= {f"test_{name}": own for name, own in self._scores(x, "test", self._rows("test")).items()}
+        return measures
 
     def measure_gradient(self, x: Array) -> Array:
         return self.gradient(x, "objective", self._rows("objective"))

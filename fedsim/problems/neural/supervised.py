@@ -1,7 +1,7 @@
 """A neural network trained on rows of data, whichever library computes it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
@@ -52,14 +52,14 @@ class Supervised(Problem, DataOptions):
         return {**shard, "parts": select_workers(shard["parts"], places)}
 
 
-class Rows(NamedTuple):
+class PooledRows(NamedTuple):
     inputs: Array
     targets: Array
     owners: Array
 
     @classmethod
-    def of(cls, dataset: Any) -> "Rows":
-        """A `Dataset` that has been dealt, as dense float32."""
+    def of(cls, dataset: Any, as_targets: Callable[[Array], Array]) -> "PooledRows":
+        """A `Dataset` that has been dealt, with its features as dense float32."""
         features = dataset.features
         if np.prod(features.shape) > MAX_DENSE_ENTRIES:
             raise InputError(f"a network takes dense rows, and {dataset.source} has over {MAX_DENSE_ENTRIES:,} entries")
@@ -68,15 +68,14 @@ class Rows(NamedTuple):
         inputs = features if isinstance(features, np.ndarray) else features.toarray()
         if not np.isfinite(inputs).all():
             raise InputError(f"{dataset.source} holds numbers too large for float32. Set standardize = true.")
-        return cls(inputs, dataset.targets, dataset.owners)
+        return cls(inputs, as_targets(dataset.targets), dataset.owners)
 
 
 class SupervisedInstance(Instance):
     convex = False
 
-    def __init__(
-        self, problem: Supervised, parts: dict[Part, Rows], x0: Array, space: Space, data_hash: str, model: Any = None
-    ) -> None:
+    def __init__(self, parts: dict[Part, PooledRows], x0: Array, space: Space, data_hash: str, model: Any) -> None:
+        """`model` is what the workers must know, besides the options, to build theirs."""
         self.parts, self.x0, self.space, self.data_hash, self.model = parts, x0, space, data_hash, model
         self.rows = len(parts["objective"].owners)
         self.constrained = "constraint" in parts
@@ -145,7 +144,7 @@ class SupervisedOracle(OracleOnRows, ABC):
         chosen = choose_rows(self.draws.child(call).keys(), starts, counts, batch)
         return np.split(chosen, np.cumsum(np.minimum(counts, batch))[:-1])
 
-    def _each(self, x: Array, part: Part, rows: list[Array]) -> Any:
+    def _each(self, x: Array, part: Part, rows: list[Array]) -> Iterator[tuple[int, Array, float]]:
         """Each worker that has rows, with its model loaded, and the weight of their mean."""
         shard = self.parts[part]
         if x.ndim == 1:
@@ -221,16 +220,8 @@ class SupervisedOracle(OracleOnRows, ABC):
     def grad_g(self, x: Array) -> Array:
         return self.gradient(x, "constraint", self._counted("constraint", self.problem.batch, _GRAD_G))
 
-    def g(self, x: Array) -> Array:
-        rows = self._counted("constraint", self.problem.constraint_batch, _G)
+    def _excess(self, x: Array, rows: list[Array]) -> Array:
         return self._scores(x, "constraint", rows)["loss"] - (self.problem.budget or 0)
 
-    def measure(self, x: Array, draws: Draws) -> dict[str, Array]:
-        scores = {part: self._scores(x, part, self._rows(part)) for part in self.parts}
-        measures = {"objective": scores["objective"]["loss"] + self._penalty(x)}
-        if "constraint" in scores:
-            measures["constraint"] = scores["constraint"]["loss"] - (self.problem.budget or 0)
-        if "test" in scores:
-            measures["test_loss"] = scores["test"]["loss"]
-            measures["test_accuracy"] = scores["test"]["accuracy"]
-        return measures
+    def g(self, x: Array) -> Array:
+        return self._excess(x, self._counted("constraint", self.problem.constraint_batch, _G))

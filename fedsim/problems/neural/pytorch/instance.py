@@ -1,97 +1,27 @@
-"""Preparing a PyTorch problem on rank 0: read the data set once, deal it, and try the module on it."""
+"""Preparing a PyTorch problem on rank 0: try the module on its rows, before any worker does."""
 
 import gc
-import hashlib
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import torch
 
-from fedsim.core.arrays import Array
-from fedsim.core.components import option_fields
-from fedsim.core.errors import InputError, located
+from fedsim.core.errors import InputError
 from fedsim.core.space import Space
-from fedsim.data import ids
-from fedsim.data.loading import load
-from fedsim.data.options import DataOptions
-from fedsim.data.partitions import IID, Contiguous
 from fedsim.problems.extras import users_function
 from fedsim.problems.neural.pytorch.coordinator import with_summary
+from fedsim.problems.neural.pytorch.dealing import dealt_rows
 from fedsim.problems.neural.pytorch.model import Model, find_device, flat, gradients
 from fedsim.problems.neural.pytorch.problem import Findings, Torch
-from fedsim.problems.neural.pytorch.rows import Table, batch_of, ids_of, read, typed
+from fedsim.problems.neural.pytorch.rows import batch_of
 from fedsim.problems.neural.pytorch.scoring import Scorer
 from fedsim.problems.neural.pytorch.shortcuts import Shortcuts
-from fedsim.problems.neural.supervised import Part, Rows, SupervisedInstance
+from fedsim.problems.neural.supervised import Part, SupervisedInstance
 
 _MOST_MEASURED_ROWS, _MOST_MEASURED_OUTPUTS = 512, 1 << 24
 _SMALL_BUFFER = 1024
 """Entries. A smaller buffer is kept for each worker whether or not it changes."""
-_FOR_DATASETS = ("data", "test_data", "partition", "worker_column", "target")
-
-
-def _owners(found: list[Any], column: str | int | None) -> Array:
-    """Workers are numbered in the order of their ids."""
-    places = ids.ranks(np.array(["" if own is None else str(own) for own in found], object), verbatim=True)
-    if np.isnan(places).any():
-        where = "a key of a dict, or a place from 1 in a tuple of three"
-        raise InputError(f"worker_column: row {np.isnan(places).argmax()} has no id at {column!r}. It names {where}.")
-    return np.unique(places, return_inverse=True)[1]
-
-
-def count_workers(problem: Torch) -> int:
-    with located("data"):
-        torch.manual_seed(problem.seed)
-        found = ids_of(problem.make_dataset("data"), problem.worker_column)
-        return int(_owners(found, problem.worker_column).max()) + 1 if found else 0
-
-
-def _table(problem: Torch, key: str) -> Table:
-    torch.manual_seed(problem.seed)
-    with located(key):
-        return read(problem.make_dataset(key), problem.worker_column, problem.target, bool(problem.collate))
-
-
-def _dealt(table: Table, problem: Torch, workers: int) -> Array:
-    if problem.worker_column is None:
-        if workers > len(table.inputs):
-            raise InputError(f"{workers} workers are more than the {len(table.inputs)} rows of {problem.data}")
-        labels = table.targets.reshape(len(table.targets), -1)[:, 0]
-        return (problem.partition or IID()).owners(labels, workers, np.random.default_rng(problem.seed))
-    if problem.partition is not None:
-        raise InputError("worker_column and partition both say who holds each row. Give one of them.")
-    owners = _owners(table.ids, problem.worker_column)
-    if (named := int(owners.max()) + 1) != workers:
-        raise InputError(f"{problem.data} assigns its rows to {named} workers, so set workers = {named}")
-    return owners
-
-
-def _from_datasets(problem: Torch, workers: int) -> tuple[Rows, Rows | None, str]:
-    for key, field in option_fields(DataOptions).items():
-        if key not in _FOR_DATASETS and getattr(problem, key) != field.default:
-            raise InputError(f"{key} is for data in files, not for a torch Dataset")
-    table = _table(problem, "data")
-    train, test = Rows(table.inputs, table.targets, _dealt(table, problem, workers)), None
-    if problem.holds_out:
-        inputs, targets, _ = _table(problem, "test_data")
-        test = Rows(inputs, targets, Contiguous().owners(np.empty(len(inputs)), workers, np.random.default_rng(0)))
-    digest = hashlib.sha256(repr(train.inputs.shape).encode())
-    for values in (*train, *(test or ())):
-        for block in values if values.dtype == object else [np.ascontiguousarray(values).data]:
-            digest.update(block)
-    return train, test, digest.hexdigest()
-
-
-def _from_files(problem: Torch, workers: int) -> tuple[Rows, Rows | None, str]:
-    def rows(dataset: Any) -> Rows:
-        return Rows.of(dataset)._replace(targets=typed(dataset.targets))
-
-    if problem.collate:
-        raise InputError("collate is for a torch Dataset, not for data in files")
-    with located("data"):
-        data = load(problem, workers, problem.seed, "classes" if problem.loss == "cross_entropy" else "numbers")
-    return rows(data.train), rows(data.test) if data.test else None, data.digest
 
 
 class TorchInstance(SupervisedInstance):
@@ -99,7 +29,7 @@ class TorchInstance(SupervisedInstance):
 
     def __init__(self, problem: Torch, workers: int) -> None:
         find_device(problem.device, 0)
-        train, test, digest = (_from_datasets if problem.has_datasets else _from_files)(problem, workers)
+        train, test, digest = dealt_rows(problem, workers)
         self.problem, self.parts = problem, {"objective": train}
         if problem.constraint:
             self.parts["constraint"] = train
@@ -111,16 +41,15 @@ class TorchInstance(SupervisedInstance):
         findings = self._try(model)
         del model
         gc.collect()
-        super().__init__(problem, self.parts, x0, Space(x0.size, "float32", workers, shapes), digest, asdict(findings))
+        super().__init__(self.parts, x0, Space(x0.size, "float32", workers, shapes), digest, asdict(findings))
 
     def _sample(self, part: Part) -> Any:
         """Two rows, among them those with the extreme targets."""
         inputs, targets, _ = self.parts[part]
         labels = targets.reshape(len(targets), -1)
         some = np.array([labels.min(axis=1).argmin(), len(labels) - 1 - labels.max(axis=1)[::-1].argmax()])
-        return batch_of(
-            inputs, targets, some, users_function(self.problem.collate) if self.problem.collate else None, "cpu"
-        )
+        collate = users_function(self.problem.collate) if self.problem.collate else None
+        return batch_of(inputs, targets, some, collate, "cpu")
 
     def _misfit(self, part: Part, error: Exception) -> InputError:
         inputs, targets, _ = self.parts[part]
@@ -153,18 +82,18 @@ class TorchInstance(SupervisedInstance):
         measured_rows = min(_MOST_MEASURED_ROWS, max(1, _MOST_MEASURED_OUTPUTS // outputs))
         model.allow_lone_rows()
         model.module.train()
-        constants, shortcuts = self._constants(model, scorer), Shortcuts(model.module)
-        wanted = self.problem.shortcuts and shortcuts.exist
-        agree = wanted and shortcuts.agree(
-            lambda: scorer.loss("objective", self._sample("objective")), model.parameters
-        )
-        return Findings(columns, measured_rows, constants, agree)
+        return Findings(columns, measured_rows, self._constants(model, scorer), self._shortcuts_agree(model, scorer))
+
+    def _shortcuts_agree(self, model: Model, scorer: Scorer) -> bool:
+        shortcuts = Shortcuts(model.module)
+        if not (self.problem.shortcuts and shortcuts.exist):
+            return False
+        return shortcuts.agree(lambda: scorer.loss("objective", self._sample("objective")), model.parameters)
 
     def _try_summary(self, columns: list[str]) -> None:
+        names = [*columns, "constraint"] if self.problem.constraint else columns
         try:
-            with_summary(
-                dict.fromkeys(columns + ["constraint"] * bool(self.problem.constraint), 0.5), self.problem.summary
-            )
+            with_summary(dict.fromkeys(names, 0.5), self.problem.summary)
         except KeyError as error:
             raise InputError(f"summary asks for {error}, and the means are {', '.join(columns)}") from None
 

@@ -181,6 +181,5 @@ class TorchOracle(SupervisedOracle, Trainer):
                     measures[columns[name] + WEIGHT][worker] = mean.weight * rows.size / some.size
         measures["objective"] += self._penalty(x)
         if "constraint" in self.parts:
-            losses = self._scores(x, "constraint", self._rows("constraint"))["loss"]
-            measures["constraint"] = losses - (self.problem.budget or 0)
+            measures["constraint"] = self._excess(x, self._rows("constraint"))
         return measures

@@ -81,7 +81,7 @@ class Torch(Supervised):
     def count_workers(self) -> int:
         """How many client ids the rows of a `Dataset` have."""
         require("torch", "torch")
-        from fedsim.problems.neural.pytorch.instance import count_workers
+        from fedsim.problems.neural.pytorch.dealing import count_workers
 
         return count_workers(self)
 
