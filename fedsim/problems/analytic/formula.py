@@ -1,6 +1,5 @@
-"""Functions that every worker shares, and that need no data."""
+"""What a test function must say, and the problem that is made of that."""
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -8,9 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fedsim.core.arrays import Array
-from fedsim.core.components import Count, Fraction, Positive
 from fedsim.core.errors import InputError
-from fedsim.core.randomness import Draws, Purpose, sample_without_replacement
+from fedsim.core.randomness import Draws, Purpose
 from fedsim.core.space import Space
 from fedsim.links import ServerLink
 from fedsim.problems.base import Instance, Optimum, Oracle
@@ -139,104 +137,3 @@ class FormulaOracle(Oracle):
 
     def measure_gradient(self, x: Array) -> Array:
         return self._for_each(self.formula.subgradient, x)
-
-
-@dataclass(frozen=True, kw_only=True)
-class L1Norm(Formula):
-    """f_i = ‖x‖₁, on which compressed subgradient descent and EF21 fail (Islamov et al., 2025).
-
-    x⁰ is all ones by default. A minibatch is `batch` of the terms |x_j|.
-    """
-
-    origin = 1.0
-
-    size: Count = 2
-
-    def __post_init__(self) -> None:
-        if self.constraint_batch or self.constraint_noise:
-            raise InputError("constraint_batch and constraint_noise describe a constraint, and l1_norm has none")
-
-    def dimension(self) -> int:
-        return self.size
-
-    def value(self, points: Array) -> Array:
-        return np.abs(points).sum(axis=1)  # type: ignore[no-any-return]
-
-    def subgradient(self, points: Array) -> Array:
-        return np.sign(points)
-
-    def thinned(self, gradients: Array, draws: Draws) -> Array:
-        count = min(self.batch or self.size, self.size)
-        scales = np.zeros(gradients.shape)
-        np.put_along_axis(scales, sample_without_replacement(draws.keys(), self.size, count), self.size / count, axis=1)
-        return gradients * scales
-
-    def solution(self) -> Optimum:
-        return Optimum(np.zeros(self.size), 0.0, unique=True)
-
-    def steepest(self, reach: float) -> float:
-        return math.sqrt(self.size)
-
-    def sampled_steepest(self, reach: float) -> float:
-        return self.size
-
-    def extent(self) -> float:
-        return math.sqrt(self.size)
-
-
-@dataclass(frozen=True, kw_only=True)
-class WorstCase(Formula):
-    """The function of Safe-EF's lower bound: C·max_{j≤T} x_j + (μ/2)‖x‖·max(‖x‖, R/2), with g = f − f*.
-
-    `horizon` is T, `delta` δ, `lipschitz` M and `radius` R. C = M√T/(1 + √(δT)) and μ = 2M/(R(1 + √(δT))).
-    The subgradient is that of the smallest maximising index.
-    """
-
-    constrained = True
-    # g is never negative, so a threshold of 0 would leave no feasible iterate.
-    method_defaults: ClassVar[dict[str, Any]] = {"threshold": "theory"}
-
-    horizon: Count = 1000
-    delta: Fraction = 0.1
-    size: Count | None = None
-    """The dimension; by default `horizon`."""
-    lipschitz: Positive = 1.0
-    radius: Positive = 1.0
-
-    def __post_init__(self) -> None:
-        if self.dimension() < self.horizon:
-            raise InputError("size must be at least horizon")
-        if self.batch:
-            raise InputError("worst_case is no sum, so it has no batch. For noise, use constraint_noise.")
-
-    def dimension(self) -> int:
-        return self.size or self.horizon
-
-    def _constants(self) -> tuple[float, float]:
-        unit = self.lipschitz / (1 + math.sqrt(self.delta * self.horizon))
-        return unit * math.sqrt(self.horizon), 2 * unit / self.radius
-
-    def value(self, points: Array) -> Array:
-        c, mu = self._constants()
-        lengths = np.sqrt(np.square(points).sum(axis=1))
-        return c * points[:, : self.horizon].max(axis=1) + mu / 2 * lengths * np.maximum(lengths, self.radius / 2)  # type: ignore[no-any-return]
-
-    def subgradient(self, points: Array) -> Array:
-        c, mu = self._constants()
-        lengths = np.sqrt(np.square(points).sum(axis=1, keepdims=True))
-        gradients = mu * np.where(lengths >= self.radius / 2, 1, self.radius / 4 / np.maximum(lengths, 1e-150)) * points
-        gradients[np.arange(len(points)), points[:, : self.horizon].argmax(axis=1)] += c
-        return gradients
-
-    def solution(self) -> Optimum:
-        c, mu = self._constants()
-        x = np.zeros(self.dimension())
-        x[: self.horizon] = -c / (mu * self.horizon)
-        return Optimum(x, -(c**2) / (2 * mu * self.horizon), unique=True)
-
-    def steepest(self, reach: float) -> float:
-        c, mu = self._constants()
-        return c + mu * max(reach, self.radius / 4)
-
-    def extent(self) -> float:
-        return self.radius

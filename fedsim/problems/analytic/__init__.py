@@ -1,0 +1,1 @@
+"""Test functions, which every worker shares and which need no data."""
