@@ -28,25 +28,31 @@ def _count_ids(problem: Torch, version: object) -> int:
     return problem.count_workers()
 
 
-def workers_in_data(problem: dict[str, Any]) -> dict[str, int]:
-    """`workers`, if the data says who holds each row: by `worker_column`, or by LEAF's users."""
-    data = problem.get("data")
-    if not isinstance(data, str) or "partition" in problem:
-        return {}
-    if ".py:" in data and "worker_column" in problem and isinstance(built := build_problem(problem), Torch):
-        file = Path(data.rpartition(":")[0]).resolve()
-        ids = Torch(module=built.module, data=data, worker_column=built.worker_column, seed=built.seed)
-        count = _count_ids(ids, (file, file.exists() and file.stat().st_mtime_ns))
-        return {"workers": count} if count else {}
-    if not os.path.exists(path := given.path(data) or Path(data)):  # noqa: PTH110
-        return {}
+def _in_a_dataset(problem: dict[str, Any], data: str) -> int:
+    if "worker_column" not in problem or not isinstance(built := build_problem(problem), Torch):
+        return 0
+    file = Path(data.rpartition(":")[0]).resolve()
+    ids = Torch(module=built.module, data=data, worker_column=built.worker_column, seed=built.seed)
+    return _count_ids(ids, (file, file.exists() and file.stat().st_mtime_ns))
+
+
+def _in_files(problem: dict[str, Any], data: str) -> int:
+    path = given.path(data) or Path(data)
+    if not os.path.exists(path):  # noqa: PTH110
+        return 0
     from fedsim.data.sources import is_leaf
 
-    if "worker_column" not in problem and not is_leaf(data, str(problem.get("format", ""))):
-        return {}
-    if not isinstance(built := build_problem(problem), DataOptions):
-        return {}
+    names_workers = "worker_column" in problem or is_leaf(data, str(problem.get("format", "")))
+    if not names_workers or not isinstance(built := build_problem(problem), DataOptions):
+        return 0
     options = DataOptions(**{key: getattr(built, key) for key in option_fields(DataOptions) if key != "test_data"})
     files = sorted(path.iterdir()) if path.is_dir() else [path]
-    count = _count(options, tuple((file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files))
-    return {"workers": count} if count else {}
+    return _count(options, tuple((file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files))
+
+
+def workers_in_data(problem: dict[str, Any]) -> int:
+    """How many the data names, by `worker_column` or as LEAF's users; 0 if it does not say who holds each row."""
+    data = problem.get("data")
+    if not isinstance(data, str) or "partition" in problem:
+        return 0
+    return _in_a_dataset(problem, data) if ".py:" in data else _in_files(problem, data)

@@ -109,8 +109,8 @@ def _spec(settings: dict[str, Any], grid: dict[str, Any]) -> RunSpec:
         if values[table].get("seed") == "seed":
             values[table]["seed"] = values.get("seed", RunSpec.seed)
     values["until_budget"] = bool(values["stop"].keys() & {"bytes", "seconds"}) and "rounds" not in values
-    if "workers" not in values:
-        values |= workers_in_data(values["problem"])
+    if "workers" not in values and (named := workers_in_data(values["problem"])):
+        values["workers"] = named
     name = checked("label", settings.get("label", settings["method"].rpartition(":")[2]), str)
     if not name.strip():
         raise InputError("label is empty")
