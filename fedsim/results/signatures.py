@@ -23,7 +23,6 @@ _SIGNATURES = {
     "figures/*/*.pdf": rb"%PDF-1\.7\n.*/Producer \(svg2pdf\)",
     "figures/*/*.png": rb"\x89PNG.{33}pHYs\0\0!8\0\0!8",
     "figures/*/*.svg": rb'<svg [^>]*class="marks"',
-    "figures/*/*.json": rb'\{"\$schema":"https://vega\.github\.io/schema/vega-lite/v6\.json","width":',
 }
 _ENOUGH_BYTES = 1 << 16
 
