@@ -151,7 +151,7 @@ def _is_on_a_sphere(constraint: PooledTerm | Ball | None, x: Array) -> bool:
     if not (isinstance(constraint, Ball) and constraint.norm == "l2"):
         return False
     room = -constraint.value(x.reshape(1, -1))[0]
-    return bool(room and room < 1e-9 * np.linalg.norm(x))
+    return bool(room < 1e-9 * np.linalg.norm(x))
 
 
 def _follow_path(newton: Newton, objective: PooledTerm, constraint: PooledTerm | Ball | None) -> Optimum | None:

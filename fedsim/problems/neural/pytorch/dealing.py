@@ -64,7 +64,9 @@ def _from_datasets(problem: Torch, workers: int) -> tuple[PooledRows, PooledRows
     train, test = PooledRows(table.inputs, table.targets, _dealt(table, problem, workers)), None
     if problem.holds_out:
         inputs, targets, _ = _table(problem, "test_data")
-        test = PooledRows(inputs, targets, Contiguous().owners(np.empty(len(inputs)), workers, np.random.default_rng(0)))
+        test = PooledRows(
+            inputs, targets, Contiguous().owners(np.empty(len(inputs)), workers, np.random.default_rng(0))
+        )
     digest = hashlib.sha256(repr(train.inputs.shape).encode())
     for values in (*train, *(test or ())):
         for block in values if values.dtype == object else [np.ascontiguousarray(values).data]:
