@@ -2,9 +2,11 @@
 
 import json
 import math
+import signal
 
 import pytest
 
+from fedsim.core.errors import LaunchError
 from tests.support import BREAST_CANCER, run
 
 NEYMAN_PEARSON = {"name": "neyman_pearson", "budget": 0.1}
@@ -47,3 +49,10 @@ def test_a_diverged_run_is_stored_as_strict_json(results):
     run = results["overflows"]
     json.loads((run.folder / "run.json").read_text(), parse_constant=pytest.fail)
     assert not math.isfinite(run.record["last"]["objective"])
+
+
+def test_a_stopped_job_does_not_pass_for_a_finished_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("fedsim.study.submit._launch", lambda request, ranks, listener: signal.SIGTERM)
+    with pytest.raises(LaunchError, match="interrupted") as raised:
+        run({"problem": BREAST_CANCER, "method": "gd"}, tmp_path)
+    assert raised.value.status == 128 + signal.SIGTERM
