@@ -105,6 +105,13 @@ def test_a_label_makes_methods_compete_and_each_keeps_values_apart():
     assert [entry.label for entry in apart][:2] == ["diana,uplink.k=1", "diana,uplink.k=2"]
 
 
+def test_plugins_of_one_name_each_get_a_winner(tmp_path):
+    for file in ("old.py", "new.py"):
+        (tmp_path / file).write_text("from fedsim.methods.gd import GD\nclass Mine(GD): pass")
+    entries = find_entries(study({"method": [f"{tmp_path}/old.py:Mine", f"{tmp_path}/new.py:Mine"]}), Options())
+    assert [(entry.label, len(entry.candidates)) for entry in entries] == [("Mine", 1), ("Mine-2", 1)]
+
+
 def test_a_misspelt_list_is_refused():
     with pytest.raises(InputError, match=r"Did you mean 'uplink\.k'"):
         find_entries(study({"method": "diana", "uplink": "rand_k(k=[1, 2])"}), Options(fix=("uplink.K",)))

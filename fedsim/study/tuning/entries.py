@@ -97,7 +97,8 @@ def find_entries(study: Study, options: Options) -> list[Entry]:
         job = {key: value for key, value in spec.grid.items() if _defines_the_job(key) or key in options.each}
         if "label" not in given:
             job.pop("method", None)
-        entry = entries.setdefault(place := as_key([number, name, job]), Entry(name, job))
+        place = as_key([number, given.get("label", spec.method), job])
+        entry = entries.setdefault(place, Entry(name, job))
         settings = {key: value for key, value in given.items() if key not in ("label", "seed", "step")}
         numbers = {
             key: value
