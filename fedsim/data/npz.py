@@ -9,12 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from fedsim.core.arrays import Array
-from fedsim.core.errors import InputError, located
+from fedsim.core.errors import InputError, located, unknown
 from fedsim.data.dataset import LABEL_NAMES, Dataset, complete_rows, row_number
 from fedsim.data.limits import check_bytes, check_size
 from fedsim.data.options import DataOptions
 
 _MATRIX_NAMES = ("x", "features", "data", "a")
+_LABEL_NAMES = (*LABEL_NAMES, "targets", "b")
 _CSR = ("data", "indices", "indptr", "shape")
 
 
@@ -22,6 +23,14 @@ def _array(archive: Any, names: tuple[str, ...], what: str) -> Array:
     if len(found := [key for key in archive if key.lower() in map(str.lower, names)]) != 1:
         raise InputError(f"it needs one array for {what}, called {' or '.join(names)}, and has: {', '.join(archive)}")
     return archive[found[0]]  # type: ignore[no-any-return]
+
+
+def _named(archive: Any, option: str, name: str | int) -> tuple[str]:
+    """An option names a whole array here, not a column of X."""
+    if str(name).lower() not in map(str.lower, archive):
+        others = [key for key in archive if key.lower() not in (*_MATRIX_NAMES, *_CSR, "format")]
+        raise InputError(f"{option} must name an array beside the features: {unknown('array', str(name), others)}")
+    return (str(name),)
 
 
 def _matrix(archive: Any) -> Any:
@@ -70,10 +79,11 @@ def _read(path: Path, options: DataOptions, training: bool) -> Dataset:
             assert archive.zip is not None
             check_bytes("it", sum(member.file_size for member in archive.zip.infolist()))
             rows = _matrix(archive)
-            names = (*LABEL_NAMES, "targets", "b") if options.target is None else (str(options.target),)
-            labels = _vector(archive, names, "the labels", rows.shape[0])
+            count = rows.shape[0]
+            names = _LABEL_NAMES if options.target is None else _named(archive, "target", options.target)
+            labels = _vector(archive, names, "the labels", count)
             if options.worker_column is not None and training:
-                owners = _vector(archive, (str(options.worker_column),), "the workers", rows.shape[0])
+                owners = _vector(archive, _named(archive, "worker_column", options.worker_column), "the workers", count)
     except InputError:
         raise
     except (ValueError, TypeError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:

@@ -131,6 +131,9 @@ def test_arrays_from_python():
         (rows, {}, r"give the pair \(X, y\)"),
         ((rows, [0, 1]), {}, "^<arrays 1>: the labels must be 4"),
         ((np.ma.masked_equal(rows, rows[0, 0]), SIGNS), {}, "^<arrays 1>: row 1"),
+        ({"X": rows, "y": SIGNS, "site": SIGNS}, {"worker_column": "sites"}, "worker_column .*Did you mean 'site'"),
+        ((rows, SIGNS), {"worker_column": 1}, "worker_column must name an array beside the features.*from: y"),
+        ((rows, SIGNS), {"target": "kind"}, "target must name an array"),
         (FRAME, {}, "^<frame 1>: row 4: column 'site' has no value"),
         (pd.DataFrame(rows), {"target": 2}, "name or its number"),
     ]:
