@@ -165,9 +165,15 @@ def reading(_):
             options, theirs = DataOptions(data=csv), partial(plain, csv)
             race(f"read and check CSV, {rows:,} × {width}", partial(sources.read, options), theirs, "pandas")
             race("  and hash and deal it", partial(load, options, 10, 0, "signs"), theirs, "pandas, reading only")
-        with Path(csv).open("a") as file:
-            file.write("," * (width + 1))
-        race("read the last, with a row of bare separators", partial(sources.read, options), theirs, "pandas")
+        clean = Path(csv).read_text()
+        for oddity, content in {
+            "a row of bare separators": clean + "," * (width + 1),
+            "trailing separators": clean.replace("\n", ",\n"),
+            "a comment among its rows": clean.replace(",1\n", ",1\n# a note\n", 1),
+        }.items():
+            Path(odd := f"{folder}/odd.csv").write_text(content)
+            ours = partial(sources.read, DataOptions(data=odd))
+            race(f"read the last, with {oddity}", ours, theirs, "pandas, on the clean file")
         labels = rng.integers(2, size=50_000)
         dump_svmlight_file(sparse.random(50_000, 500, 0.04, "csr", rng=rng), labels, libsvm := f"{folder}/rows")
         ours = partial(sources.read, DataOptions(data=libsvm))

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Literal, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -28,16 +28,28 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_\-]", "", name).casefold()
 
 
-def number(cell: str, decimal: str = ".", grouped: bool = False) -> float | None:
-    """None unless the cell is a finite number. `grouped` allows marks between thousands."""
-    cell, other = normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-"), "," if decimal == "." else "."
-    if grouped and re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{other}'\s]\d{{3}})+([{decimal}]\d*)?", cell):
-        cell = re.sub(rf"[{other}'\s]", "", cell)
-    try:
-        value = float(cell.replace(",", "."))
-    except ValueError:
-        return None
-    return value if math.isfinite(value) and other not in cell and "_" not in cell else None
+class Notation(NamedTuple):
+    decimal: str = "."
+    grouped: bool = False  # whether marks may stand between thousands
+
+    def number(self, cell: str) -> float:
+        """NaN unless the cell is a finite number."""
+        cell, other = normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-"), ".,".strip(self.decimal)
+        if self.grouped and re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{other}'\s]\d{{3}})+([{self.decimal}]\d*)?", cell):
+            cell = re.sub(rf"[{other}'\s]", "", cell)
+        try:
+            value = float(cell.replace(",", "."))
+        except ValueError:
+            return math.nan
+        return value if math.isfinite(value) and other not in cell and "_" not in cell else math.nan
+
+    def kind(self, cell: str) -> Literal["number", "missing", "word"]:
+        if math.isnan(self.number(cell)):
+            return "missing" if cell.strip().lower() in MISSING else "word"
+        return "number"
+
+
+PLAIN = Notation()
 
 
 def refuse_totals(columns: list[Array], where: Callable[[int], str]) -> None:
@@ -54,11 +66,11 @@ def refuse_totals(columns: list[Array], where: Callable[[int], str]) -> None:
 class Column:
     """Cells of text, of which each distinct one is judged once. What is missing becomes NaN."""
 
-    def __init__(self, name: str, cells: Array, where: Callable[[int], str], *notation: Any) -> None:
+    def __init__(self, name: str, cells: Array, where: Callable[[int], str], notation: Notation = PLAIN) -> None:
         self.name, self.where, coded = name, where, pd.Categorical(cells)
         self.codes: Array = coded.codes
         self.typed: list[str] = coded.categories.tolist()
-        self.numbers = np.array([number(cell, *notation) for cell in self.typed], float)
+        self.numbers = np.array([notation.number(cell) for cell in self.typed], float)
         # A full stop after a word, as in the UCI Adult test file's labels, makes no other word of it.
         self.words = [normalize("NFKC", cell).strip().removesuffix(".") for cell in self.typed]
         self.worded = np.isnan(self.numbers) & ~self._among(MISSING_NUMBER)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fedsim.core.arrays import Array
 from fedsim.core.errors import InputError
+from fedsim.data.cells import PLAIN
 from fedsim.data.dataset import row_number
 from fedsim.data.limits import check_size
 from fedsim.data.options import DataOptions
@@ -72,7 +73,7 @@ class Frame:
     """Its cells mean what they would in a CSV file. The index is no column."""
 
     where = staticmethod(row_number)
-    notation = (".", False)
+    notation = PLAIN
 
     def __init__(self, path: Path, options: DataOptions) -> None:
         self.frame = _saved(path) if path.suffix == ".fedsim-frame" else _parquet(path)

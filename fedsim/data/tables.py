@@ -60,7 +60,7 @@ def _target(table: Table, cells: list[Array], left: list[int]) -> int:
             raise InputError(f"set `target` to the label's column, one of: {', '.join(shown)}")
         return found[0]
     first = cells[min(left, default=0)]
-    values = np.unique(first if first.dtype == float else Column("", first, table.where, *table.notation).numbers)
+    values = np.unique(first if first.dtype == float else Column("", first, table.where, table.notation).numbers)
     # A label is words, a few numbers, or classes counted from 0 or 1.
     counted = values.size <= 20 or (values[0] in (0, 1) and set(np.diff(values)) == {1})
     if not left or (counted and 2 * values.size <= first.size):
@@ -77,22 +77,36 @@ def _matched(train: Table, test: Table, places: list[int]) -> dict[int, int]:
     return {place: place for place in places}
 
 
+def _scaffolding(table: Table, cells: list[Array]) -> set[int]:
+    """No data stands in the row names that pandas and R write, or in an empty column without a name."""
+    names = table.names or [""] * table.width
+    row_names = {n for n, name in enumerate(table.names) if name.startswith("Unnamed: 0") or (n, name) == (0, "")}
+    empty_at_top = (n for n, name in enumerate(names) if not name and str(cells[n][0]).strip() in ("", "nan"))
+    return row_names | {n for n in empty_at_top if len(pd.unique(cells[n])) == 1}
+
+
+def _refuse_row_numbers(table: Table, cells: list[Array], inputs: list[int]) -> None:
+    """R names an unnamed index when it reads one, and then writes it as a column. A real X may count too."""
+    named = [n for n in inputs if table.names and re.fullmatch(r"X(\.\d+)?|\.\.\.\d+", table.names[n])]
+    for place in named if len(inputs) > 1 else ():
+        if cells[place][0] in (0, 1) and set(np.diff(cells[place])) == {1}:
+            advice = "List it in ignore_columns or, if it is a feature, rename it."
+            raise InputError(f"{_name(table, place)} counts the rows, like an index that R saved. {advice}")
+
+
 def _features(columns: list[Any], count: int) -> Any:
     """With more than 1,000 categories in all, a sparse matrix. An unknown word has the code −1, and sets no feature."""
     sizes = [0 if column.dtype == float else column.categories.size for column in columns]
-    check_size("it", count, len(columns) + sum(sizes) * (sum(sizes) <= 1000))
-    blocks = [np.empty((count, 0))]
-    for column, size in zip(columns, sizes, strict=True):
-        if size and sum(sizes) > 1000:
-            blocks.append(sparse.eye_array(size + 1, size, format="csr")[column.codes])
-        else:
-            blocks.append(np.eye(size + 1, size, dtype=bool).take(column.codes, axis=0) if size else column[:, None])
+    check_size("it", count, len(columns) + (sum(sizes) if sum(sizes) <= 1000 else 0))
+    sized = zip(columns, sizes, strict=True)
     if sum(sizes) > 1000:
+        blocks = [sparse.eye_array(n + 1, n, format="csr")[cells.codes] if n else cells[:, None] for cells, n in sized]
         return sparse.hstack(list(map(sparse.csr_array, blocks)), "csr")
+    parts = [part for cells, n in sized for part in (np.arange(n)[:, None] == cells.codes if n else [cells])]
     # Some rows at a time, since a whole column of a long table touches more memory than a cache holds.
-    rows = np.empty((count, sum(block.shape[1] for block in blocks)))
-    for some in (slice(start, start + 2**14) for start in range(0, count, 2**14)):
-        np.concatenate([block[some] for block in blocks], axis=1, out=rows[some])
+    rows = np.empty((count, len(parts)))
+    for some in (slice(start, start + 4000) for start in range(0, count, 4000)):
+        rows[some] = np.transpose([part[some] for part in parts])
     return rows
 
 
@@ -101,23 +115,20 @@ class _Encoder:
 
     def __init__(self, train: Table, options: DataOptions) -> None:
         self.train, self.drop_missing = train, options.drop_missing
-        self.worker = [] if options.worker_column is None else [_find(train, options.worker_column)]
-        self.verbatim, unused = _find_all(train, options.text_columns), _find_all(train, options.ignore_columns)
-        self.cells = cells = train.columns({*self.worker, *self.verbatim})
-        # No data stands in the row names that pandas and R write, or in an empty column without a name.
-        unused |= {n for n, name in enumerate(train.names) if name.startswith("Unnamed: 0") or not (n or name)}
-        unnamed = (n for n in range(train.width) if not any(train.names[n : n + 1]))
-        unused |= {n for n in unnamed if str(cells[n][0]).strip() in ("", "nan") and len(pd.unique(cells[n])) == 1}
-        left = [place for place in range(train.width) if place not in unused and place not in self.worker]
+        self.worker = None if options.worker_column is None else _find(train, options.worker_column)
+        self.verbatim, ignored = _find_all(train, options.text_columns), _find_all(train, options.ignore_columns)
+        self.cells = cells = train.columns(self.verbatim if self.worker is None else {self.worker, *self.verbatim})
+        left = sorted(set(range(train.width)) - {*ignored, self.worker, *_scaffolding(train, cells)})
         self.target = _target(train, cells, left) if options.target is None else _find(train, options.target)
         self.places = [self.target, *(place for place in left if place != self.target)]
+        _refuse_row_numbers(train, cells, self.places[1:])
         self.words: dict[int, pd.Index] = {}
 
     def _values(self, table: Table, cells: Array, place: int, name: str) -> tuple[Any, Mask]:
         """Numbers or categories, and the rows that lack one."""
         if cells.dtype == float:
             return cells, ~np.isfinite(cells)
-        column, verbatim = Column(name, cells, table.where, *table.notation), place in self.verbatim
+        column, verbatim = Column(name, cells, table.where, table.notation), place in self.verbatim
         if not verbatim and (table is self.train or place == self.target):
             values = column.values(_ADVICE, label=place == self.target)
         else:
@@ -140,12 +151,14 @@ class _Encoder:
         for place, name in names.items():
             values[place], lacking = self._values(table, cells[own[place]], place, name)
             faults.append((lacking, f"{name} has no value"))
-        owners = [ids.ranks(cells[n], n in self.verbatim, self.drop_missing) for n in self.worker if training]
-        faults += [(np.isnan(ranks), "the worker's id is missing") for ranks in owners]
+        owners = None
+        if training and self.worker is not None:
+            owners = ids.ranks(cells[self.worker], self.worker in self.verbatim, self.drop_missing, table.notation)
+            faults.append((np.isnan(owners), "the worker's id is missing"))
         kept = complete_rows(faults, table.where, self.drop_missing)
         labels = np.array(values.pop(self.target)[kept])
         inputs = [self._known(found[kept], place, names[place]) for place, found in values.items()]
-        return Dataset(source, _features(inputs, labels.size), labels, owners[0][kept] if owners else None)
+        return Dataset(source, _features(inputs, labels.size), labels, None if owners is None else owners[kept])
 
 
 def read(paths: list[Path], options: DataOptions, opened: Callable[[Path, DataOptions], Table]) -> list[Dataset]:

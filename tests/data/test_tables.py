@@ -1,6 +1,7 @@
 """What a table's cells mean. The stored hashes are those that format 1 recorded."""
 
 import gzip
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ import pytest
 
 from fedsim.core.errors import InputError
 from fedsim.data import limits
+from fedsim.data.options import DataOptions
+from fedsim.network.devices import read_devices
 from tests.data.support import dense, load, save
 
 ADULT = "41, Private, 38, <=50K\n52, State-gov, 45, >50K\n23, Private, 20, <=50K\n47, Private, 50, >50K\n"
@@ -265,3 +268,75 @@ def test_blank_cells_after_a_separator_and_a_space():
 def test_last_rows_that_are_no_totals(last):
     rows = "k,p,q,y\n" + "a,1,0,1\nb,0,1,0\n" * 2 + "a,0,0,1\nb,0,0,0\n"
     assert load(save("t.csv", rows + last)).train.targets.size == 7
+
+
+@pytest.mark.parametrize("name", ["X", "X.1", "...1"])
+@pytest.mark.parametrize("start", [0, 1])
+def test_an_index_that_r_has_named_is_no_silent_feature(name, start):
+    rows = "".join(f'"{row + 1}",{row + start},{row / 2},{row % 2}\n' for row in range(3))
+    with pytest.raises(InputError, match=f"column '{name}' counts the rows.*ignore_columns.*rename"):
+        load(save("t.csv", f'"","{name}","a","y"\n{rows}'))
+    assert dense(load("t.csv", ignore_columns=name).train) == [[0], [0.5], [1]]
+    assert dense(load(save("t.csv", f'"","t","a","y"\n{rows}')).train)[2] == [2 + start, 1]
+
+
+def test_a_real_x_is_a_feature():
+    assert dense(load(save("t.csv", "X,Y\n1,0\n2,1\n3,0\n")).train) == [[1], [2], [3]]
+    assert dense(load(save("t.csv", "X,Z,Y\n1,5,0\n2,5,1\n4,5,0\n")).train) == [[1, 5], [2, 5], [4, 5]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "decimal", "owners"),
+    [
+        (["1,200", "900"], ".", [1, 0]),
+        (["1,200", "900"], ",", [0, 1]),
+        (["1.200", "900"], ",", [1, 0]),
+        (["10,1", "9,2"], ".", [0, 1]),
+        (["10,1", "9,2"], None, [1, 0]),
+    ],
+)
+def test_ids_sort_as_the_tables_numbers_are_written(cells, decimal, owners):
+    """The orders are those of the first release, which a stored hash depends on."""
+    assert load(column(cells), worker_column="a", decimal=decimal).train.owners.tolist() == owners
+
+
+@pytest.mark.parametrize("odd", ["1,0,5", "1,0,NA", "1,0,,5"])
+def test_a_cell_past_a_trailing_separator(odd):
+    rows = "a,y\n" + "1,0,\n2,1,\n" * 150
+    assert dense(load(save("t.csv", rows + "3,0\n4,1,,\n")).train)[-3:] == [[2], [3], [4]]
+    with pytest.raises(InputError, match=r"line 302 has . cell"):
+        load(save("t.csv", rows + odd))
+
+
+@pytest.mark.parametrize("word", ["u", '"u"'])
+def test_lines_are_counted_past_notes_and_empty_rows(word):
+    rows = "a,b,y\n" + f"1,{word},0\n-2,v,1\n" * 150 + "\n,,\n\n# a note\n.5,v,0\n , ,\n3,u,\n"
+    with pytest.raises(InputError, match="line 308: column 'y' has no value"):
+        load(save("t.csv", rows))
+    assert dense(load("t.csv", drop_missing=True).train)[-3:] == [[1, 1, 0], [-2, 0, 1], [0.5, 0, 1]]
+
+
+def test_words_that_pandas_would_respell():
+    train = save("t.csv", "a,y\n1,NA\n2,TRUE\n3,FALSE\n")
+    data = load(train, test_data=save("u.csv", "a,y\n1, TRUE\n2, FALSE\n"), drop_missing=True)
+    assert data.train.targets.tolist() == data.test.targets.tolist() == [1, -1]
+    with pytest.raises(InputError, match="Spell them alike"):
+        load(save("t.csv", "a,y\nNA,0\nTRUE,1\ntrue,0\n"), drop_missing=True)
+
+
+def devices(content):
+    return read_devices(Path(save("d.csv", content)), DataOptions(data="d.csv", header=True), ("up", "latency"))
+
+
+@pytest.mark.parametrize("title", ["", "Measured uplinks\n", "Phones\n\n", "Rates up, in Mbit/s\n", "# up\n"])
+@pytest.mark.parametrize("rows", ["up\n1.5\n2\n", '"Up"\r\n1,5\r\n2\r\n# up to May\r\n'])
+def test_one_column_of_devices(title, rows):
+    assert devices(title + rows)["up"].tolist() == [1.5, 2]
+
+
+def test_a_title_that_names_a_key_above_devices():
+    assert devices("Latency\nup,latency\n1,5\n2,7\n")["latency"].tolist() == [5, 7]
+    with pytest.raises(InputError, match="unknown column 'upload'"):
+        devices("upload\n1\n2\n")
+    with pytest.raises(InputError, match="line 4: column 'up' has 'latency'"):
+        devices("up\n1\n2\nlatency\n5\n7\n")
