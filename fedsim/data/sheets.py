@@ -80,13 +80,14 @@ class Sheet:
     """A table's `names`, which are none without a header, its `width` and its `columns`."""
 
     def __init__(self, path: Path, options: DataOptions, lone_header: int | None = None) -> None:
-        """No separator shows where a single column starts, so `lone_header` must give the line of its name."""
-        self.path, self.encoding = path, options.encoding
+        """A header of one name looks like a title, so `lone_header` must give its line."""
+        self.path, self.encoding, self.lone_header = path, options.encoding, lone_header
         # pandas reads a plain file by its path, on several cores, so only its start is needed here.
         by_path = self.encoding == "utf-8" and path.suffix.lower() not in text.OPENERS
         self.content = text.read(path, self.encoding, start_only=by_path)
         self.source = path if by_path else self.content
-        self.separator, self.width = (";", 1) if lone_header else _separator(self.content)
+        single = lone_header and not re.search(rb"[,;|\t]", self.content.splitlines()[lone_header - 1])
+        self.separator, self.width = (";", 1) if single else _separator(self.content)
         limits.check_table(self.content, path.stat().st_size, self.width)
 
         head = [row for row in _head(self.content, self.separator) if row.line >= (lone_header or 1)]
@@ -101,7 +102,7 @@ class Sheet:
 
     def _header_and_first_row(self, head: list[Row], sample: list[Row], options: DataOptions) -> tuple[list[str], Row]:
         note = [""]
-        while head and (self._is_note(head[0], sample) or self._is_title(head[0].cells)):
+        while head and not self.lone_header and (self._is_note(head[0], sample) or self._is_title(head[0].cells)):
             note = head.pop(0).cells
         if head and self._stands_above_row_names(head[0].cells, sample):
             head[0].cells.insert(0, "")

@@ -16,13 +16,14 @@ from fedsim.data.sheets import Sheet
 
 _NAMING = ("", "unnamed:0", "id", "name", "device", "worker", "client")
 """Columns that only say which device a row is."""
+_ADVICE = "Remove units, and set `decimal` if marks stand between thousands."
 
 
 def _lone_header(path: Path, encoding: str, keys: Collection[str]) -> int | None:
-    """The header's line, if it has one column. Of the lines above the numbers, it is the last to name a key."""
-    lines = (line.decode().strip(' \t"').lower() for line in text.read(path, encoding).splitlines())
+    """The header's line, if it has one name. Of the lines above the numbers, it is the last to name a key."""
+    lines = (line.decode().strip(',;| \t"').lower() for line in text.read(path, encoding).splitlines())
     filled = ((number, line) for number, line in enumerate(lines, 1) if line and not line.startswith("#"))
-    above = list(takewhile(lambda numbered: not re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", numbered[1]), filled))
+    above = list(takewhile(lambda numbered: not re.fullmatch(r'[-+\d.e,;|\t"]+', numbered[1]), filled))
     naming = [(number, line) for number, line in above if any(word in keys for word in re.findall(r"\w+", line))]
     return next((number for number, line in naming[-1:] or above[:1] if line.isidentifier()), None)
 
@@ -40,7 +41,7 @@ def read_devices(path: Path, options: DataOptions, keys: Collection[str]) -> dic
             raise InputError(f"it has two columns called '{key}'")
         if key in keys:
             if column.worded.any():
-                raise column.refusal(column.worded.argmax(), ", which is not a plain number")
+                raise column.refusal(column.worded.argmax(), ", which is not a plain number. " + _ADVICE)
             columns[key] = column.floats()
             if (empty := np.isnan(columns[key])).any():
                 raise InputError(f"{sheet.where(int(empty.argmax()))}: {column.name} has no value")

@@ -329,7 +329,9 @@ def devices(content):
 
 
 @pytest.mark.parametrize("title", ["", "Measured uplinks\n", "Phones\n\n", "Rates up, in Mbit/s\n", "# up\n"])
-@pytest.mark.parametrize("rows", ["up\n1.5\n2\n", '"Up"\r\n1,5\r\n2\r\n# up to May\r\n'])
+@pytest.mark.parametrize(
+    "rows", ["up\n1.5\n2\n", '"Up"\r\n1,5\r\n2\r\n# up to May\r\n', "up,\n1.5,\n2,\n", ",up\n0,1.5\n1,2\n"]
+)
 def test_one_column_of_devices(title, rows):
     assert devices(title + rows)["up"].tolist() == [1.5, 2]
 
@@ -338,5 +340,9 @@ def test_a_title_that_names_a_key_above_devices():
     assert devices("Latency\nup,latency\n1,5\n2,7\n")["latency"].tolist() == [5, 7]
     with pytest.raises(InputError, match="unknown column 'upload'"):
         devices("upload\n1\n2\n")
+    with pytest.raises(InputError, match="line 4: column 'up' has 'up'"):
+        devices(";up\n0;1,5\n1;2\n" * 2)
+    with pytest.raises(InputError, match="set `decimal`"):
+        devices('up,latency\n"1,200.5",1\n')
     with pytest.raises(InputError, match="line 4: column 'up' has 'latency'"):
         devices("up\n1\n2\nlatency\n5\n7\n")
