@@ -93,6 +93,19 @@ def test_half_floats_round_to_nearest_even():
     assert through("bfloat16", np.array([257.0, 259, -257])).tolist() == [256, 260, -256]
 
 
+@pytest.mark.parametrize("name", ["float16", "bfloat16"])
+def test_every_half_float_is_kept_and_every_midpoint_goes_to_the_even_one(name):
+    if name == "float16":
+        grid = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(float)
+    else:
+        grid = (np.arange(0x7F01, dtype=np.uint32) << 16).view(np.float32).astype(float)
+    midpoints, nudge = (grid[:-1] + grid[1:]) / 2, np.diff(grid) / 256
+    evens = grid[np.arange(1, grid.size) // 2 * 2]
+    x, nearest = np.r_[grid, midpoints, midpoints - nudge, midpoints + nudge], np.r_[grid, evens, grid[:-1], grid[1:]]
+    for sign in (1, -1):
+        assert through(name, sign * x).tobytes() == (sign * nearest).tobytes()
+
+
 def test_rand_k_draws_every_subset_equally_often_and_workers_independently():
     kept = round_trip(fitted("rand_k(k=3)", 6), np.ones((40_000, 6))).received
     assert (np.sort(kept) == [0, 0, 0, 2, 2, 2]).all()

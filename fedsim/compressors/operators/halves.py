@@ -9,10 +9,17 @@ from fedsim.compressors.base import Compressor, Memory
 from fedsim.compressors.entries import Entries
 from fedsim.compressors.kernels.norms import LARGEST, row_norms
 from fedsim.core.arrays import Array
+from fedsim.core.jit import kernel
 from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
 from fedsim.wire.frames import Reader, Writer
-from fedsim.wire.scales import max_scale_bits, read_scales, write_scales
+from fedsim.wire.halves import BFLOAT16, FLOAT16, read_halves, write_halves
+from fedsim.wire.scales import SMALLEST_SCALE, max_scale_bits, read_scales, write_scales
+
+
+@kernel
+def _scales(largest: Array, least: float, most: float) -> Array:
+    return np.where((least <= largest) & (largest <= most), 1.0, np.maximum(largest * 2.0**-14, SMALLEST_SCALE))
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,7 @@ class Float16(Compressor):
     """Rounding to IEEE half precision: 2 bytes an entry. δ = 1 − 2⁻²² − d·2⁻³⁶."""
 
     deterministic = keeps_non_finite = True
+    precision: ClassVar[int] = FLOAT16
     unscaled: ClassVar[tuple[float, float]] = (2.0**-7, 65504.0)
     """A vector whose largest magnitude lies between these is sent as it is."""
 
@@ -32,46 +40,21 @@ class Float16(Compressor):
     def nominal_bits(self, space: Space) -> float:
         return 16 * space.size
 
-    def narrowed(self, rows: Array, inverses: Array) -> Array:
-        """The 16 bits of each entry of `rows` × `inverses`."""
-        return np.multiply(rows, inverses, out=np.empty(rows.shape, "<f2"), casting="same_kind")
-
-    def widened(self, halves: Array) -> Array:
-        return halves.view("<f2")
-
     def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
-        largest = row_norms(rows, LARGEST)
-        fits = (self.unscaled[0] <= largest) & (largest <= self.unscaled[1])
-        scales = np.where(fits, 1.0, np.maximum(largest * 2.0**-14, np.finfo(np.float64).tiny))
+        scales = _scales(row_norms(rows, LARGEST), *self.unscaled)
         write_scales(out, scales, 0, True)
-        halves = self.narrowed(rows, 1 / scales[:, None])
-        out.put_array(halves)
-        return self._values(halves, scales, space) if out.decodes else Entries(halves)
+        return Entries(write_halves(out, rows, self.precision, scales))
 
     def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
-        scales = read_scales(source, 0)
-        return self._values(source.take_array(space.size, "<u2"), scales, space)
-
-    def _values(self, halves: Array, scales: Array, space: Space) -> Entries:
-        decoded = np.empty(halves.shape, space.dtype)
-        return Entries(np.multiply(self.widened(halves), scales[:, None], out=decoded, casting="same_kind"))
+        return Entries(read_halves(source, space.size, space.dtype, self.precision, read_scales(source, 0)))
 
 
 @dataclass(frozen=True)
 class BFloat16(Float16):
     """Rounding to the upper half of a float32: 2 bytes an entry. δ = 1 − 2⁻¹⁶."""
 
+    precision = BFLOAT16
     unscaled = (2.0**-64, 2.0**127)
 
     def delta(self, space: Space) -> float:
         return 1 - 2.0**-16
-
-    def narrowed(self, rows: Array, inverses: Array) -> Array:
-        bits = np.multiply(rows, inverses, out=np.empty(rows.shape, "<f4"), casting="same_kind").view("<u4")
-        upper = bits.view("<u2")[:, 1::2]
-        bits += upper & 1  # ties to even
-        bits += 0x7FFF
-        return upper.copy()
-
-    def widened(self, halves: Array) -> Array:
-        return np.left_shift(halves, 16, dtype="<u4").view("<f4")
