@@ -23,7 +23,7 @@ _ONE = np.uint64(1)
 @borrowing
 def _search(decoder: Any, starts: Array, found: Any, count: int) -> Any:
     """The last of `count` symbols that starts at or before the code, looking on from `found`."""
-    while found + _ONE < count and reaches(decoder, starts[found + _ONE]):
+    while found + _ONE < np.uint64(count) and reaches(decoder, starts[found + _ONE]):
         found += _ONE
     return found
 
@@ -48,7 +48,7 @@ def fill_guide(starts: Array, shares: Array, count: int, guide: Array) -> None:
     for found in range(count):
         shift = np.uint64(64 - bit_length(shares[found]))
         factor = np.uint64(2.0**126 / np.float64(shares[found] << shift))
-        while slot < len(guide) and (found == count - 1 or slot << _SLOT_SHIFT < starts[found + 1]):
+        while slot < np.uint64(len(guide)) and (found == count - 1 or slot << _SLOT_SHIFT < starts[found + 1]):
             guide[slot, 0], guide[slot, 1], guide[slot, 2], guide[slot, 3] = found, starts[found], shift, factor
             slot += _ONE
 
@@ -85,8 +85,8 @@ def decode_guided(
 
 @borrowing
 def _lane_slot(value: Any, span: Any) -> Any:
-    """The slot that holds the code or, by rounding, the one before."""
-    return np.int64(np.float64(value) / np.float64(span) * (LANE_SLOTS - 0.001))
+    """The slot that holds the code or, by rounding, the one before. Signed integers convert faster."""
+    return np.uint64(np.int64(np.int64(value >> _ONE) / np.int64(span >> _ONE) * (LANE_SLOTS - 0.001)))
 
 
 @borrowing
@@ -129,8 +129,8 @@ def decode_abreast(
             # `take_range` without its branch, which the processor would not foresee.
             narrow, at = np.uint64(span < NARROW), state[_NEXT]
             word, shift = words[min(at, np.uint64(filled))] & -narrow, narrow << np.uint64(5)
-            state[_NEXT], state[_SLOT] = at + narrow, _lane_slot(value, span)
-            state[_VALUE], state[_SPAN] = value << shift | word, span << shift
+            value, span = value << shift | word, span << shift
+            state[_NEXT], state[_VALUE], state[_SPAN], state[_SLOT] = at + narrow, value, span, _lane_slot(value, span)
     for lane, row in enumerate(rows):
         position = spans[row, 0] + 32 * np.int64(states[lane, _NEXT] - states[lane, _FIRST])
         spans[row, 0] = finish_decoder((position, states[lane, _VALUE], states[lane, _SPAN]))

@@ -35,7 +35,7 @@ from fedsim.wire.symbol_decoders import (
 
 SYMBOL = np.dtype(np.uint16)
 _LANES = 4
-_ABREAST = 12
+_ABREAST = 8
 _WORD = np.dtype(np.uint64)
 _MOSTLY = FULL - (FULL >> np.uint64(4))
 """Where the first symbol has this share, a search nearly always ends at once."""

@@ -13,7 +13,7 @@ from fedsim.compressors.entries import Entries
 from fedsim.compressors.kernels.norms import EUCLIDEAN, LARGEST, Precision, row_norms
 from fedsim.core.arrays import Array
 from fedsim.core.jit import kernel
-from fedsim.core.randomness import Draws, random_unit, worker_key
+from fedsim.core.randomness import Draws, random_bits, worker_key
 from fedsim.core.space import Space
 from fedsim.wire.bits import bits_float, float_bits
 from fedsim.wire.frames import Reader, Writer
@@ -27,21 +27,22 @@ Levels: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=127)]
 def _round(
     rows: Array, scales: Array, levels: int, halving: bool, address: tuple[int, ...], workers: Array, symbols: Array
 ) -> None:
-    """Level j is j/levels, or 2^(1−j) if `halving`."""
+    """Level j is j/levels, or 2^(1−j) if `halving`. AVX2 cannot convert 64-bit integers, so this loop never does."""
     lowest = bits_float((1024 - levels) << 52)
     for row in range(len(rows)):
-        key, usable = worker_key(address, workers[row]), scales[row] > 0
-        inverse = 1 / scales[row]
+        key, inverse, most = worker_key(address, workers[row]), 1 / scales[row], 1.0 if scales[row] > 0 else 0.0
         for column in range(rows.shape[1]):
-            share = min(abs(rows[row, column]) * inverse, 1.0) if usable else 0.0
-            chance = random_unit(key, column)
+            share = abs(rows[row, column]) * inverse
+            share = share if share < most else most
+            bits = np.int64(random_bits(key, column) >> np.uint64(11))
+            chance = bits_float(float_bits(1.0) | bits >> 1) - (1 - 2.0**-53 if bits & 1 else 1.0)  # bits / 2⁵³
             if not halving:
-                level = min(int(share * levels + chance), levels)
+                level = min(np.int32(share * levels + chance), np.int32(levels))
             elif share >= lowest:  # a random mantissa carries into the exponent with just the right probability
-                level = 1024 - ((float_bits(share) + np.int64(chance * 2.0**52)) >> 52)
+                level = np.int32(1024 - ((float_bits(share) + (bits >> 1)) >> 52))
             else:
-                level = levels if chance * lowest < share else 0
-            symbols[row, column] = max(2 * level - (rows[row, column] > 0), 0)
+                level = np.int32(levels if chance * lowest < share else 0)
+            symbols[row, column] = max(np.int16(2 * level - (rows[row, column] > 0)), np.int16(0))
 
 
 @kernel
