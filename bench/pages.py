@@ -8,7 +8,7 @@ from typing import Any
 
 from fedsim.report.progress import progress_display
 from fedsim.report.writing import FIGURES, write_report
-from fedsim.results.reading import Results, load
+from fedsim.results.reading import Results
 from fedsim.study.files import Source, read_study
 from fedsim.study.request import Request
 from fedsim.study.submit import submit
@@ -22,9 +22,8 @@ def carry_out(study: Source, out: Path, tuning: dict[str, Any] | None = None, fl
         read_study(study, flags), str(out), task="run" if tuning is None else "tune", options=tuning or {}
     )
     with progress_display() as listener:
-        if submit(request, 2, listener):
-            raise KeyboardInterrupt
-    return load(out)
+        submit(request, 2, listener)
+    return Results(out)
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

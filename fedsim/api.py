@@ -52,7 +52,7 @@ def run_to_folder(
     folder = Path(out or Path("results", study.name + suffix)).absolute()
     request = Request(study, str(folder), overwrite, task=task, options=options)
     with _progress() as listener:
-        if submit(request, ranks, listener) is None:
+        if not submit(request, ranks, listener):
             return None
     from fedsim.report.writing import write_report
 

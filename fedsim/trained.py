@@ -20,7 +20,7 @@ from fedsim.problems.rl.fleet import MEAN, VARIANCE, Fleet
 from fedsim.problems.rl.rollouts import Policy
 from fedsim.problems.rl.statistics import Statistics
 from fedsim.results import owned
-from fedsim.results.reading import Run, load
+from fedsim.results.reading import Results, Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,9 +32,9 @@ _STREAM = 3
 
 
 def _stored(folder: Folder, label: str | None) -> tuple[Run, Any]:
-    results = load(folder)
+    results = Results(folder)
     if label in results.leftovers:
-        results = load(folder, all_runs=True)
+        results = Results(folder, all_runs=True)
     if label is not None and label not in results:
         raise unknown("run", label, results)
     run = results[next(iter(results)) if label is None else label]

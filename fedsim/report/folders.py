@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fedsim.core.errors import InputError
-from fedsim.results.reading import Results, load
+from fedsim.results.reading import Results
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -30,4 +30,4 @@ def open_folders(folders: Paths, all_runs: bool = False) -> dict[str, Results]:
     """By what their runs' names begin with."""
     if not (paths := list({folder.resolve(): folder for folder in as_paths(folders)}.values())):
         raise InputError("a report needs at least one result folder")
-    return {prefix: load(folder, all_runs=all_runs) for folder, prefix in zip(paths, _prefixes(paths), strict=True)}
+    return {prefix: Results(folder, all_runs) for folder, prefix in zip(paths, _prefixes(paths), strict=True)}

@@ -1,7 +1,6 @@
 """The results that users get: a folder's runs, which can also draw themselves."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -27,4 +26,4 @@ class Results(reading.Results):
 
 def load(folder: str | os.PathLike[str], *, all_runs: bool = False) -> Results:
     """Open a result folder. `all_runs` adds the runs that earlier studies left there."""
-    return Results(Path(folder).absolute(), all_runs)
+    return Results(folder, all_runs)

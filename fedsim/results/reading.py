@@ -65,8 +65,8 @@ class Run:
 class Results(Mapping[str, Run]):
     """The runs of the study that last ran in a folder, by label."""
 
-    def __init__(self, folder: Path, all_runs: bool = False) -> None:
-        self.folder = folder
+    def __init__(self, folder: str | os.PathLike[str], all_runs: bool = False) -> None:
+        self.folder = folder = Path(folder).absolute()
         self._runs = {r["label"]: Run(layout.run_folder(folder, r["label"]), r) for r in read_records(folder, all_runs)}
         self.leftovers = leftovers(folder, list(self._runs))
         """The folder's other runs: those of earlier studies, and copies."""
@@ -111,8 +111,3 @@ class Results(Mapping[str, Run]):
     def _repr_html_(self) -> str:
         """What a notebook shows."""
         return self.summary.dropna(axis="columns", how="all").to_html(max_rows=40)  # type: ignore[no-any-return]
-
-
-def load(folder: str | os.PathLike[str], *, all_runs: bool = False) -> Results:
-    """Open a result folder. `all_runs` adds the runs that earlier studies left there."""
-    return Results(Path(folder).absolute(), all_runs)

@@ -113,5 +113,5 @@ def doctor(ranks: int | None) -> None:
     # On the file system where a run's results would go.
     with TemporaryDirectory(prefix=".fedsim-doctor-", dir=here if leads and os.access(here, os.W_OK) else None) as out:
         study = Study("doctor", str(here), {"deadline_seconds": _DEADLINE_SECONDS}, {})
-        if submit(Request(study, out, task="doctor"), ranks if joined else ranks or 3, listen) is not None:
+        if submit(Request(study, out, task="doctor"), ranks if joined else ranks or 3, listen):
             print("The launch works.")

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fedsim.core.errors import LaunchError
 from fedsim.study.files import Study
 
 
@@ -28,6 +27,3 @@ class Request:
         if self.task == "doctor" or not can_resume(Path(self.out)):
             return cause
         return f"{cause}\nThe same command{', without --overwrite,' if self.overwrite else ''} resumes from here."
-
-    def stopped_by(self, signal: int) -> LaunchError:
-        return LaunchError(self.with_advice("interrupted."), 128 + signal)

@@ -89,8 +89,8 @@ def _join(request: Request, ranks: int | None, listener: Listener) -> int | None
     return None if report is None else report.signal
 
 
-def submit(request: Request, ranks: int | None, listener: Listener) -> int | None:
-    """Raises if a signal stopped the job. Returns 0 or, on ranks but 0 of a job started from outside, None."""
+def submit(request: Request, ranks: int | None, listener: Listener) -> bool:
+    """Raises if a signal stopped the job. False on ranks but 0 of a job started from outside, which have no results."""
     if outer_launch() is not None:
         signal = _join(request, ranks, listener)
     elif ranks is None:
@@ -100,5 +100,5 @@ def submit(request: Request, ranks: int | None, listener: Listener) -> int | Non
     else:
         raise InputError(f"ranks counts the server too, so it is from 2 to {MAX_RANKS}, not {ranks}")
     if signal:
-        raise request.stopped_by(signal)
-    return signal
+        raise LaunchError(request.with_advice("interrupted."), 128 + signal)
+    return signal is not None

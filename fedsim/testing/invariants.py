@@ -25,6 +25,5 @@ def violations(study: Source) -> dict[str, list[str]]:
 
     with TemporaryDirectory() as out:
         request = Request(read_study(spelt(study), [f"workers={WORKERS}"]), out, task="conform")
-        if signal := submit(request, WORKERS + 1, listen):
-            raise request.stopped_by(signal)
+        submit(request, WORKERS + 1, listen)
     return found

@@ -25,7 +25,7 @@ def test_a_method_with_hidden_state_fails(tmp_path):
 
 
 def test_an_interrupted_check_does_not_pass(monkeypatch):
-    monkeypatch.setattr("fedsim.testing.invariants.submit", lambda request, ranks, listener: signal.SIGINT)
+    monkeypatch.setattr("fedsim.study.submit._launch", lambda request, ranks, listener: signal.SIGINT)
     with pytest.raises(LaunchError, match=r"^interrupted\.$") as raised:
         check_method("gd")
     assert raised.value.status == 130

@@ -7,9 +7,9 @@ import pytest
 
 import fedsim
 from fedsim.report.labels import without_folders
+from fedsim.report.results import load
 from fedsim.report.stalls import stall
 from fedsim.report.terminal import print_summary
-from fedsim.results.reading import load
 from tests.report.folders import add_run
 
 FAST = [1, 1e-2, 1e-4]
