@@ -98,34 +98,30 @@ def apply_loss(loss: int, z: Array, y: Array, losses: Array, slopes: Array) -> N
 
 
 @inline
-def _penalise(penalty: Array, points: Array, values: Array, gradients: Array) -> None:
-    """Start each worker's results with (l2/2)‖x‖² + nonconvex · Σ x²/(1 + x²) + offset."""
-    l2, nonconvex, offset = penalty[0], penalty[1], penalty[2]
+def _fill_values(bounds: Array, weights: Array, losses: Array, penalty: Array, points: Array, values: Array) -> None:
+    """Each worker's weighted losses, plus (l2/2)‖x‖² + nonconvex · Σ x²/(1 + x²) + offset."""
+    l2, nonconvex, offset, of_point = penalty[0], penalty[1], penalty[2], 0.0
     for worker in range(values.size):
         if worker < points.shape[0]:
-            total = 0.0
+            of_point = 0.0
             for t in points[worker]:
-                total += t * t * (l2 / 2 + nonconvex / (1 + t * t) if nonconvex else l2 / 2)
-            values[worker] = total + offset
-        else:
-            values[worker] = values[0]
-    for worker in range(gradients.shape[0]):
-        x, gradient = points[min(worker, points.shape[0] - 1)], gradients[worker]
-        if nonconvex:
-            for entry in range(x.size):
-                gradient[entry] = (l2 + 2 * nonconvex / (1 + x[entry] * x[entry]) ** 2) * x[entry]
-        else:
-            for entry in range(x.size):
-                gradient[entry] = l2 * x[entry]
+                of_point += t * t * (l2 / 2 + nonconvex / (1 + t * t) if nonconvex else l2 / 2)
+        of_rows = 0.0
+        for row in range(bounds[worker], bounds[worker + 1]):
+            of_rows += weights[row] * losses[row]
+        values[worker] = of_point + offset + of_rows
 
 
 @inline
-def _add_losses(bounds: Array, weights: Array, losses: Array, values: Array) -> None:
-    for worker in range(values.size):
-        total = 0.0
-        for row in range(bounds[worker], bounds[worker + 1]):
-            total += weights[row] * losses[row]
-        values[worker] += total
+def _start_gradient(penalty: Array, x: Array, gradient: Array) -> None:
+    """With the penalty's. Just before the rows' are added, so that they find it in the core's cache."""
+    l2, nonconvex = penalty[0], penalty[1]
+    if nonconvex:
+        for entry in range(x.size):
+            gradient[entry] = (l2 + 2 * nonconvex / (1 + x[entry] * x[entry]) ** 2) * x[entry]
+    else:
+        for entry in range(x.size):
+            gradient[entry] = l2 * x[entry]
 
 
 @kernel
@@ -161,10 +157,10 @@ def sparse_sweep(
                         z[row, output] += entry * x[first + output]
     losses, slopes = np.empty(y.size if values.size else 0), np.empty_like(z)
     apply_loss(loss, z, y, losses, slopes)
-    _penalise(penalty, points, values, gradients)
-    _add_losses(bounds, weights, losses, values)
+    _fill_values(bounds, weights, losses, penalty, points, values)
     for worker in range(gradients.shape[0]):
         gradient = gradients[worker]
+        _start_gradient(penalty, points[min(worker, points.shape[0] - 1)], gradient)
         for row in range(bounds[worker], bounds[worker + 1]):
             if z.ndim == 1:
                 slope = weights[row] * slopes[row]
@@ -197,10 +193,11 @@ def dense_sweep(
     # A matrix product does enough with each entry that memory is no limit, and it gains from long blocks.
     block = 4 * max(_CACHED_ENTRIES // (4 * width), 1 if z.ndim == 1 else 64)
     losses, slopes, part = np.empty(y.size if values.size else 0), np.empty_like(z), np.empty(points.shape[1])
-    _penalise(penalty, points, values, gradients)
     for worker in range(bounds.size - 1):
         x, end = points[min(worker, points.shape[0] - 1)], np.int64(bounds[worker + 1])
         shift = starts[worker] - np.int64(bounds[worker])
+        if gradients.size:
+            _start_gradient(penalty, x, gradients[worker])
         for start in range(np.int64(bounds[worker]), end, block):
             stop = min(start + block, end)
             some, own = rows[start + shift : stop + shift], slopes[start:stop]
@@ -222,7 +219,7 @@ def dense_sweep(
                 np.dot(some.T, own, part.reshape(width, -1))
             for entry in range(part.size):
                 gradients[worker, entry] += part[entry]
-    _add_losses(bounds, weights, losses, values)
+    _fill_values(bounds, weights, losses, penalty, points, values)
 
 
 def normal_product(rows: Array, weights: Array, v: Array) -> Array:
