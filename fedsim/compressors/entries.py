@@ -7,11 +7,17 @@ from fedsim.core.jit import kernel
 
 
 @kernel
-def _scatter(dense: Array, values: Array, indices: Array, scale: float) -> None:
-    factor = values.dtype.type(scale)
+def _add_each(
+    to: Array, places: Array | None, values: Array, indices: Array | None, scale: float, times: float
+) -> None:
+    factor, weight = values.dtype.type(scale), values.dtype.type(times)
     for row in range(values.shape[0]):
+        target = to[row] if places is None else to[places[row]]
         for slot in range(values.shape[1]):
-            dense[row, indices[row, slot]] += values[row, slot] * factor
+            if indices is None:
+                target[slot] += weight * (values[row, slot] * factor)
+            else:
+                target[indices[row, slot]] += weight * (values[row, slot] * factor)
 
 
 @kernel
@@ -48,8 +54,12 @@ class Entries:
         if self.indices is None:
             return self.values if self.scale == 1 else self.values * float(self.scale)
         dense = np.zeros((len(self.values), size), self.values.dtype)
-        _scatter(dense, self.values, self.indices, self.scale)
+        self.add_each(dense)
         return dense
+
+    def add_each(self, to: Array, places: Array | None = None, times: float = 1.0) -> None:
+        """Add `times` each vector to its own row of `to`: that at its place, or else in order."""
+        _add_each(to, places, self.values, self.indices, self.scale, times)
 
     def plus(self, other: "Entries", size: int) -> "Entries":
         """The sum of two batches, sparse if both are."""

@@ -48,15 +48,14 @@ def random_masks(draws: Draws, size: int, count: int, shared: bool, rows: Array 
 
 
 @kernel
-def _shuffle(address: tuple[int, ...], cards: Array, dealt: int) -> None:
+def _deal(address: tuple[int, ...], workers: Array, cards: Array, count: int) -> Array:
     key = random_bits(worker_key(address, SHARED), _MASK)
-    for slot in range(dealt):
+    for slot in range(count * (workers.max() + 1)):
         other = slot + random_below(key, slot, cards.size - slot)
         cards[slot], cards[other] = cards[other], cards[slot]
+    return cards.reshape(-1, count)[workers]
 
 
 def dealt_hands(draws: Draws, workers: int, count: int) -> Array:
     """Each worker's `count` cards of one shuffled pack, numbered 0 … workers·count − 1."""
-    cards = np.arange(workers * count, dtype=INDEX)
-    _shuffle(draws.address, cards, count * (int(draws.workers.max()) + 1))
-    return cards.reshape(workers, count)[draws.workers]
+    return _deal(draws.address, draws.workers, np.arange(workers * count, dtype=INDEX), count)

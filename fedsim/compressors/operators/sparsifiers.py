@@ -200,7 +200,7 @@ class PermK(Drawn):
 
     def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
         indices, blanks = self._deal(space, draws)
-        values = np.take_along_axis(rows, indices, axis=1)
+        values = rows[np.arange(len(rows))[:, None], indices]
         values[blanks] = 0
         entries = self.values.write(values, out, self.fit(space).kept, draws, memory)
         return self._placed(entries, indices, blanks, space) if out.decodes else entries

@@ -8,7 +8,6 @@ from fedsim.compressors.codec import Codec
 from fedsim.compressors.entries import Entries
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import InputError, ProtocolError
-from fedsim.core.jit import kernel
 from fedsim.core.randomness import Draws, Purpose
 from fedsim.planning.plan import Plan
 from fedsim.runtime.links.protocol import SERVER, Cohort, LinkEnd, Verdict, no_codec
@@ -22,18 +21,6 @@ _FIRST_FRESH_SAMPLE = 1000
 _ROUND_IS_OVER = "the workers go on exchanging after the server has ended the round"
 # Looking up an enum's member costs as much as a function call.
 _UPLINK, _DOWNLINK, _VECTORS = int(Purpose.UPLINK), int(Purpose.DOWNLINK), Kind.VECTORS
-
-
-@kernel
-def _add_to_rows(to: Array, places: Array, values: Array, indices: Array | None, scale: float, times: float) -> None:
-    factor, weight = values.dtype.type(scale), values.dtype.type(times)
-    for row in range(places.size):
-        target = to[places[row]]
-        for slot in range(values.shape[1]):
-            if indices is None:
-                target[slot] += weight * (values[row, slot] * factor)
-            else:
-                target[indices[row, slot]] += weight * (values[row, slot] * factor)
 
 
 class CohortEnd(LinkEnd):
@@ -112,7 +99,7 @@ class CohortEnd(LinkEnd):
             return batches[0][1].dense(codec.space.size)
         decoded = np.zeros(rows.shape, codec.space.dtype)
         for places, entries in batches:
-            decoded[places] = entries.dense(codec.space.size)
+            entries.add_each(decoded, places)
         return decoded
 
     def upload(self, rows: Array, codec: Codec, where: Mask | None = None) -> None:
@@ -122,7 +109,7 @@ class CohortEnd(LinkEnd):
         if to.shape != rows.shape:
             raise ProtocolError(f"send_adding needs `to` in the shape of the rows, not {to.shape}")
         for places, entries in self._send_vectors(rows, codec, where):
-            _add_to_rows(to, places, entries.values, entries.indices, entries.scale, times)
+            entries.add_each(to, places, times)
 
     def send_flags(self, flags: Mask) -> None:
         if flags.shape != self.workers.shape:
@@ -150,10 +137,10 @@ class CohortEnd(LinkEnd):
         if not isinstance(codec, Codec):
             raise no_codec(codec)
         frames = Frames(self._receive(_VECTORS, self.next_exchange()), self.workers.size)
-        rows = np.empty((self.workers.size, codec.space.size), codec.space.dtype)
+        rows = np.zeros((self.workers.size, codec.space.size), codec.space.dtype)
         for part, form in codec.stretches(self.workers, _ALL):
             draws = Draws(self.seed, _DOWNLINK, self.round, self._exchange, self.workers[part])
-            rows[part] = self.channels.decode(form, frames.reader(part), draws).dense(codec.space.size)
+            self.channels.decode(form, frames.reader(part), draws).add_each(rows[part])
         return rows
 
     def receive_scalar(self) -> float:

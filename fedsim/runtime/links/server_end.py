@@ -244,20 +244,23 @@ class ServerEnd(LinkEnd):
         if rows.shape != (self.workers.size, codec.space.size):
             raise ProtocolError(f"send_each needs one row of {codec.space.size} a worker, not shape {rows.shape}")
         serial, traffic = self.next_exchange(), self.ledger.downlink
-        decoded, buffers, nominal_bits = np.empty(rows.shape, codec.space.dtype), [], 0
+        decoded, buffers, nominal_bits = np.zeros(rows.shape, codec.space.dtype), [], 0
         for part, form in codec.stretches(self.workers, BLOCK_ENTRIES):
             draws = Draws(self.seed, _DOWNLINK, self.round, self._exchange, self.workers[part])
             buffer, entries = self.channels.encode(form, rows[part], draws)
             buffers.append(buffer)
-            decoded[part] = entries.dense(codec.space.size)
+            entries.add_each(decoded[part])
             traffic.index_bits += entries.index_bits
             nominal_bits += form.nominal_bits * draws.workers.size
         buffer = np.concatenate(buffers)
         frames = Frames(buffer, self.workers.size)
-        ends = np.cumsum(frames.sizes)[[self._places(members[-1]) for _, members in self._hosts]]
-        pieces = zip(self._hosts, np.split(buffer, ends[:-1]), strict=True)
-        self._hold([(rank, piece, _VECTORS, serial) for (rank, _), piece in pieces])
-        self.ledger.charge(traffic, codec.name, self.workers, frames.sizes, nominal_bits)
+        ends, messages, start = frames.sizes.cumsum(), [], 0
+        for rank, members in self._hosts:
+            stop = ends[self._places(members[-1])]
+            messages.append((rank, buffer[start:stop], _VECTORS, serial))
+            start = stop
+        self._hold(messages)
+        self.ledger.owe(traffic, codec.name, self.workers, frames.sizes, nominal_bits, buffer.size)
         traffic.framing_bytes += buffer.size - frames.payload_bytes
         return decoded
 
