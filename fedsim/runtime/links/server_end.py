@@ -256,7 +256,7 @@ class ServerEnd(LinkEnd):
         frames = Frames(buffer, self.workers.size)
         ends, messages, start = frames.sizes.cumsum(), [], 0
         for rank, members in self._hosts:
-            stop = ends[self._places(members[-1])]
+            stop = int(ends[self._places(members[-1])])
             messages.append((rank, buffer[start:stop], _VECTORS, serial))
             start = stop
         self._hold(messages)
