@@ -18,7 +18,7 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Compile a function that only kernels call. If other files call it, list its file in `kernel_cache.py`."""
+    """Compile a function that only kernels call."""
     return cast(Function, numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True)(function))
 
 

@@ -6,7 +6,8 @@ from scipy import stats
 
 import fedsim
 from bench.codecs_speed import HARD_INPUTS
-from fedsim.core.randomness import Draws, sample_without_replacement
+from fedsim.core.randomness import Draws
+from fedsim.core.subsets import sample_without_replacement
 from tests.compressors.support import awkward_vectors, fitted, round_trip
 
 

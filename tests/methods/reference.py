@@ -3,8 +3,9 @@
 import numpy as np
 
 from fedsim.compressors.codec import Codec
-from fedsim.core.randomness import SHARED, Draws, Purpose, sample_without_replacement
+from fedsim.core.randomness import SHARED, Draws, Purpose
 from fedsim.core.space import Space
+from fedsim.core.subsets import sample_without_replacement
 from fedsim.planning.prepare import Preparer
 from fedsim.problems.sampling import choose_rows
 from fedsim.study.files import read_study

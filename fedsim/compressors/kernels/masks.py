@@ -6,7 +6,8 @@ import numpy as np
 
 from fedsim.core.arrays import Array
 from fedsim.core.jit import kernel
-from fedsim.core.randomness import SHARED, Draws, fill_samples, random_below, random_bits, worker_key
+from fedsim.core.randomness import SHARED, Draws, random_below, random_bits, worker_key
+from fedsim.core.subsets import fill_samples
 from fedsim.wire.indices import INDEX
 
 _MASK = -2

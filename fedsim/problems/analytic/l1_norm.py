@@ -8,7 +8,8 @@ import numpy as np
 from fedsim.core.arrays import Array
 from fedsim.core.components import Count
 from fedsim.core.errors import InputError
-from fedsim.core.randomness import Draws, sample_without_replacement
+from fedsim.core.randomness import Draws
+from fedsim.core.subsets import sample_without_replacement
 from fedsim.problems.analytic.formula import Formula
 from fedsim.problems.base import Optimum
 

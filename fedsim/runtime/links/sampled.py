@@ -16,7 +16,8 @@ import numpy as np
 from fedsim.compressors.codec import Codec
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import InputError
-from fedsim.core.randomness import Draws, Purpose, sample_without_replacement
+from fedsim.core.randomness import Draws, Purpose
+from fedsim.core.subsets import sample_without_replacement
 from fedsim.methods.base import Method
 from fedsim.planning.plan import Plan
 from fedsim.runtime.links.catch_up import WHOLE, Backlog, Cost, Replica, replicas_of
