@@ -116,6 +116,9 @@ class CohortEnd(LinkEnd):
             raise ProtocolError(f"send_flags needs one boolean a worker, not shape {flags.shape}")
         self._post(scalars.pack_flags(flags), Kind.FLAG, self.next_exchange())
 
+    def flush(self) -> None:
+        """Send any uploads that are held back."""
+
     def _receive(self, kind: Kind, serial: int) -> Array:
         if self._verdict:
             raise ProtocolError(_ROUND_IS_OVER)

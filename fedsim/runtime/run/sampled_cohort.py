@@ -90,6 +90,7 @@ class SampledCohortRun(CohortRun):
         self.oracle.begin_round(self.link)
         self.method.worker_round(self.s, self.oracle, self.link)
         self.oracle.end_round(self.link)
+        self.link.flush()
 
     def _visits(self) -> Iterator[Visit]:
         step = max(1, _MEASURED_ENTRIES // self.plan.space.size)

@@ -33,7 +33,6 @@ class SelectiveCohortRun(SampledCohortRun):
         self._kept = {path: rows.copy() for path, rows in self._rows().items()}
         with suppress(DismissedError):
             super()._work()
-            link.flush()
         if not link.present.all():
             for path, rows in self._rows().items():
                 rows[~link.present] = self._kept[path][~link.present] if path in self._kept else 0
