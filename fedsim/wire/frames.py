@@ -218,7 +218,5 @@ class Frames:
         if self.payload_bytes < 0:
             raise PayloadError(f"{buffer.size} bytes are not {count} whole msgpack bin value(s)")
 
-    def reader(self, rows: slice | None = None) -> Reader:
-        if rows is None:
-            return Reader(self._buffer, self._spans, self.sizes == 1 if self._nils else None)
+    def reader(self, rows: slice = slice(None)) -> Reader:
         return Reader(self._buffer, self._spans[rows], self.sizes[rows] == 1 if self._nils else None)

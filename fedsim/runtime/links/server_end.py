@@ -129,7 +129,7 @@ class ServerEnd(LinkEnd):
         traffic = self.ledger.uplink
         for senders, buffer in self._arrivals(_VECTORS, where):
             frames, form = Frames(buffer, count := senders.size), codec.forms[0]
-            if codec.uniform and count * form.entries <= BLOCK_ENTRIES:
+            if codec.uniform and count * form.entries <= BLOCK_ENTRIES:  # a short round feels the cost of cutting
                 yield form, frames.reader(), Draws(self.seed, _UPLINK, self.round, self._exchange, senders)
                 nominal_bits = form.nominal_bits * count
             else:
