@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedsim.core.arrays import Array
-from fedsim.core.jit import borrowing, kernel
+from fedsim.core.jit import borrowing, inline, kernel
 from fedsim.wire.bits import bit_length
 
 # P(X > t) = nonzero/2 · (1 + (a·t + b·t²)/n)^−n with n = 2^squarings, as (a, b, squarings, nonzero, zero).
@@ -42,6 +42,8 @@ MOST_BITS = 46
 GUIDE_BITS = 6
 PER_BIT = 256
 """Lengths are whole numbers of this part of a bit."""
+_STRETCH = 2**17
+"""The lengths of so many indices add up within an int32."""
 
 NEXT_STATE = np.array([[0, 2], [7, 5], [1, 3], [6, 4], [2, 0], [5, 7], [3, 1], [4, 6]])
 """The trellis, by state and the index's parity. Odd states use `HALVES`."""
@@ -145,31 +147,38 @@ def shortest(totals: Array) -> tuple[Any, Any]:
     return best & (MODELS - 1), (best >> MODEL_BITS) / PER_BIT
 
 
+@inline
+def _tally(indices: Array, contexts: Array, shifts: Array | None, start: int) -> tuple[Array, Any]:
+    """A stretch's counts by shift, grid and symbol; and the shift at which they begin."""
+    columns = range(np.uint64(start), np.uint64(min(start + _STRETCH, indices.size)))
+    least, most, largest = np.int8(0), np.int8(0), np.int32(0)
+    for column in columns:
+        largest = max(largest, np.int32(abs(indices[column])))
+        if shifts is not None:
+            least, most = min(least, shifts[column]), max(most, shifts[column])
+    counts = np.zeros((most - least + 1, 2, symbol_of(-np.int64(largest))[0] + 1), np.int32)
+    for column in columns:
+        line = 0 if shifts is None else shifts[column] - least
+        symbol = symbol_of(np.int64(indices[column]))[0]
+        counts[np.uint64(line), np.uint64(contexts[column] - WHOLE), np.uint64(symbol)] += 1
+    return counts, least
+
+
 @kernel
 def best_model(indices: Array, contexts: Array, shifts: Array | None, lengths: Array) -> tuple[Any, Any]:
-    """The model that codes one message's indices in the fewest bits, and how many those are."""
-    least, most = (0, 0) if shifts is None else (np.int64(shifts.min()), np.int64(shifts.max()))
-    # By shift, so that each entry adds a whole row of lengths, or only a count.
-    totals, counts = np.zeros((most - least + 1, MODELS), np.int64), np.zeros((_CONTEXTS, SYMBOLS), np.int32)
-    for column in range(indices.size):
-        own, named = contexts[column], np.uint64(symbol_of(np.int64(indices[column]))[0])
-        if shifts is None:
-            counts[own, named] += 1
-        else:
-            total, row = totals[shifts[column] - least], lengths[own, named]
-            for model in range(MODELS):
-                total[model] += row[model]
-    if shifts is not None:
-        together = np.zeros(MODELS, np.int64)
-        for shift in range(least, most + 1):
-            for model in range(MODELS):
-                together[model] += totals[shift - least, shifted(model, shift)]
-        return shortest(together)
-    total = totals[0]
-    for context in range(_CONTEXTS):
-        for symbol in range(SYMBOLS):
-            count = counts[context, symbol]
-            if count:
-                for model in range(MODELS):
-                    total[model] += count * lengths[context, symbol, model]
-    return shortest(total)
+    """The model that codes a path through the trellis in the fewest bits, and how many those are."""
+    totals, unshifted = np.zeros(MODELS, np.int64), np.empty(MODELS, np.int32)
+    for start in range(0, indices.size, _STRETCH):
+        counts, least = _tally(indices, contexts, shifts, start)
+        for line in range(len(counts)):  # The entries of one shift, as if they had none; then moved by it.
+            unshifted[:] = 0
+            for grid, symbol in np.ndindex(2, counts.shape[2]):
+                count = counts[line, grid, symbol]
+                if count:
+                    for model in range(MODELS):
+                        unshifted[model] += count * lengths[WHOLE + grid, symbol, model]
+            for width in range(WIDTHS):
+                wider = shifted(width, least + line)
+                for first in range(0, MODELS, WIDTHS):
+                    totals[np.uint64(first + width)] += unshifted[np.uint64(first) + wider]
+    return shortest(totals)

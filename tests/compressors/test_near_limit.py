@@ -1,4 +1,4 @@
-"""`dithered`, `trellis` and `eden`: their error for their bytes, and their use with a method's own cells."""
+"""`dithered`, `trellis` and `eden`: their error for their bytes, and the trellis on a grid that is given."""
 
 import numpy as np
 import pytest
@@ -7,11 +7,9 @@ from scipy import stats
 import fedsim
 from bench.codecs_limit import TARGETS, at_rate, measure
 from bench.codecs_sizes import INPUTS
-from fedsim.compressors.operators.dithered import read_dithered, write_dithered
 from fedsim.compressors.operators.eden import lloyd_max
 from fedsim.compressors.operators.trellis import read_trellis, write_trellis
-from fedsim.core.randomness import Draws, Purpose
-from fedsim.core.space import Space
+from fedsim.wire.cell_models import LARGEST_INDEX, MODELS, PER_BIT, WHOLE, WIDTHS, best_model, code_lengths
 from fedsim.wire.cells import max_cell_bits
 from fedsim.wire.frames import Frames, Writer
 from tests.compressors.support import awkward_vectors, fitted, round_trip
@@ -81,48 +79,64 @@ def test_zero_takes_only_its_cell(description):
     assert len(fedsim.compressor(description).encode(np.zeros(10_000))) == 5
 
 
-def on_grid(name, rows, cells, shifts=None):
-    """The messages for cells that both ends know, and what they decode to."""
-    size, draws = rows.shape[1], Draws(5, Purpose.UPLINK, 0, 0, np.arange(len(rows)))
+def test_the_dithers_error_is_uniform_whatever_the_entry():
+    x, codec = np.array([0, 0.1, -0.5, 7.3, 30]), fedsim.compressor("dithered(bits=5)")
+    cell = Decoder(codec.encode(x)[2:], 0, 1, 0).source.scale(3)
+    rows = np.tile(x, (4000, 1))
+    for errors in (round_trip(fitted("dithered(bits=5)", x.size), rows).received - rows).T:
+        assert stats.kstest(errors, stats.uniform(-cell / 2, cell).cdf).pvalue > 1e-3
+
+
+def on_grid(rows, cells, shifts=None):
+    """The bytes of paths for cells that both ends know, and what they decode to."""
+    size, shifts = rows.shape[1], np.zeros(rows.shape, np.int8) if shifts is None else shifts
     out = Writer(len(rows), max_cell_bits(size) // 8 + 1)
-    random = (draws,) if name == "dithered" else ()
-    write, read = (write_dithered, read_dithered) if name == "dithered" else (write_trellis, read_trellis)
-    sent = write(out, rows, cells, *random, shifts)
+    sent = write_trellis(out, rows, cells, shifts)
     frames = Frames(out.framed().copy(), len(rows))
-    received = read(source := frames.reader(), cells, Space(size), *random, shifts)
+    received = read_trellis(source := frames.reader(), cells, size, float, shifts)
     source.finish()
     assert sent.tobytes() == received.tobytes()
     payload = source.data[: frames.sizes[0]][2 if frames.sizes[0] < 258 else 3 :].tobytes()
-    own = None if shifts is None else shifts[0].tolist()
-    np.testing.assert_array_equal(Decoder(payload, 5, 1, 0).on_grid(size, 0, name, cells[0], own), received[0])
+    expected = Decoder(payload, 5, 1, 0).on_grid(size, 0, "trellis", cells[0], shifts[0].tolist())
+    np.testing.assert_array_equal(expected, received[0])
     return frames.payload_bytes, received
 
 
-def test_the_dithers_error_is_uniform_whatever_the_entry():
-    rows = np.tile([0, 0.1, -0.5, 7.3, 1e5], (4000, 1))
-    for errors in (on_grid("dithered", rows, np.full(4000, 0.5))[1] - rows).T:
-        assert stats.kstest(errors, stats.uniform(-0.25, 0.5).cdf).pvalue > 1e-3
-
-
-@pytest.mark.parametrize("name", ["dithered", "trellis"])
-def test_known_spreads_shorten_the_code(name):
+def test_known_spreads_shorten_the_code():
     rng = np.random.default_rng(0)
     shifts = rng.integers(-12, 12, (20, 200), np.int8)
     rows, cells = rng.normal(size=shifts.shape) * 2.0 ** (shifts / 4), np.append(np.ones(19), 0)
-    (plain, _), (informed, decoded) = on_grid(name, rows, cells), on_grid(name, rows, cells, shifts)
+    (plain, _), (informed, decoded) = on_grid(rows, cells), on_grid(rows, cells, shifts)
     assert informed < 0.85 * plain
     assert np.mean((decoded - rows)[:-1] ** 2) < 0.09
     assert not decoded[-1].any()
 
 
-@pytest.mark.parametrize("name", ["dithered", "trellis"])
-def test_a_sparse_vector_costs_little_more_than_its_nonzeros(name):
+def test_a_sparse_vector_costs_little_more_than_its_nonzeros():
     rng = np.random.default_rng(0)
     rows = rng.laplace(scale=4, size=(50, 200)) * (rng.random((50, 200)) < 0.1)
-    assert 8 * on_grid(name, rows, np.ones(50))[0] / rows.size < 1.05
+    assert 8 * on_grid(rows, np.ones(50))[0] / rows.size < 1.05
 
 
-@pytest.mark.parametrize("name", ["dithered", "trellis"])
-def test_entries_past_the_grid_are_clipped(name):
-    decoded = on_grid(name, np.array([[1e30, -np.inf, 0, 3e6, np.nan]]), np.ones(1))[1]
+def test_entries_past_the_grid_are_clipped():
+    decoded = on_grid(np.array([[1e30, -np.inf, 0, 3e6, np.nan]]), np.ones(1))[1]
     np.testing.assert_allclose(decoded[0, :4], [2**24, -(2**24), 0, 3e6], atol=4)
+
+
+@pytest.mark.parametrize("copies", [1, 100_000])
+@pytest.mark.parametrize("shifts", [None, [0, 3, 3, -7, 120, -110], [5, 9, 5, 6, 5, 5]])
+def test_the_best_model_is_the_shortest_of_all(shifts, copies):
+    """With many copies, the lengths under a poor model pass an int32."""
+    indices, symbols, grids = [0, 1, -1, 0, -9, -LARGEST_INDEX], [0, 1, 2, 0, 16, 182], [0, 1, 0, 1, 1, 0]
+    shapes, widths = np.divmod(np.arange(MODELS), WIDTHS)
+    totals = sum(
+        code_lengths()[WHOLE + grid, symbol, shapes * WIDTHS + np.clip(widths + shift, 0, WIDTHS - 1)].astype(int)
+        for grid, symbol, shift in zip(grids, symbols, shifts or [0] * 6, strict=True)
+    )
+    found = best_model(
+        np.tile(np.int32(indices), copies),
+        np.tile(WHOLE + np.uint8(grids), copies),
+        shifts and np.tile(np.int8(shifts), copies),
+        code_lengths(),
+    )
+    assert found == (totals.argmin(), copies * totals.min() / PER_BIT)

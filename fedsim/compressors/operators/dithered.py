@@ -16,7 +16,8 @@ from fedsim.core.arrays import Array
 from fedsim.core.jit import borrowing, kernel
 from fedsim.core.randomness import Draws, random_bits, worker_key
 from fedsim.core.space import Space
-from fedsim.wire.cell_models import LARGEST_INDEX, best_model, code_lengths
+from fedsim.wire.bits import bits_float, float_bits
+from fedsim.wire.cell_models import LARGEST_INDEX
 from fedsim.wire.cells import CELL_INDEX, CONTEXT, max_cell_bits, read_cells, write_cells
 from fedsim.wire.frames import Reader, Writer
 from fedsim.wire.scales import max_scale_bits, read_scales, write_scales
@@ -26,7 +27,9 @@ from fedsim.wire.scales import max_scale_bits, read_scales, write_scales
 def _dither(key: Any, column: int) -> tuple[Any, Any, Any]:
     """A sign, an offset in [0, ½), and the sixteenth that the offset lies in."""
     bits = np.int64(random_bits(key, column))
-    return -1.0 if bits < 0 else 1.0, ((bits >> 11) & (2**52 - 1)) * 2.0**-53, (bits >> 60) & 7
+    # As the mantissa of a number in [½, 1): AVX2 cannot convert 64-bit integers.
+    offset = bits_float(float_bits(0.5) | (bits >> 11) & (2**52 - 1)) - 0.5
+    return -1.0 if bits < 0 else 1.0, offset, (bits >> 60) & 7
 
 
 @kernel
@@ -60,31 +63,10 @@ def _restore(indices: Array, cells: Array, address: tuple[int, ...], workers: Ar
             decoded[row, column] = sign * (indices[row, column] - offset) * cell
 
 
-def write_dithered(
-    out: Writer, rows: Array, cells: Array, draws: Draws, shifts: Array | None = None, models: Array | None = None
-) -> Array:
-    """Append the rows' indices on grids of width `cells`, which both ends must know. Returns what they decode to.
-
-    It takes at most `max_cell_bits`. Entries past 2²⁴ cells are clipped. `fedsim.wire.cells` explains `shifts`.
-    """
-    indices, contexts = np.empty(rows.shape, CELL_INDEX), np.empty(rows.shape, CONTEXT)
-    _round(rows, cells, draws.address, draws.workers, indices, contexts)
-    if models is None:
-        each = zip(indices, contexts, [None] * len(rows) if shifts is None else shifts, strict=True)
-        models = np.array([best_model(*message, code_lengths())[0] for message in each])
-    write_cells(out, cells, models, indices, contexts, shifts)
-    if not out.decodes:
-        return indices
-    decoded = np.empty_like(rows)
+def _decoded(indices: Array, cells: Array, space: Space, draws: Draws) -> Entries:
+    decoded = np.empty(indices.shape, space.dtype)
     _restore(indices, cells, draws.address, draws.workers, decoded)
-    return decoded
-
-
-def read_dithered(source: Reader, cells: Array, space: Space, draws: Draws, shifts: Array | None = None) -> Array:
-    contexts, decoded = np.empty((cells.size, space.size), CONTEXT), np.empty((cells.size, space.size), space.dtype)
-    _fill_contexts(draws.address, draws.workers, contexts)
-    _restore(read_cells(source, cells, contexts, False, shifts), cells, draws.address, draws.workers, decoded)
-    return decoded
+    return Entries(decoded)
 
 
 def gaussian_error(rate: float) -> float:
@@ -123,7 +105,13 @@ class Dithered(Compressor):
         cells = row_norms(rows, EUCLIDEAN)
         models = fit_cells(rows, cells, widest, rate, precision)
         write_scales(out, cells, precision, False)
-        return Entries(write_dithered(out, rows, cells, draws, None, models))
+        indices, contexts = np.empty(rows.shape, CELL_INDEX), np.empty(rows.shape, CONTEXT)
+        _round(rows, cells, draws.address, draws.workers, indices, contexts)
+        write_cells(out, cells, models, indices, contexts)
+        return _decoded(indices, cells, space, draws) if out.decodes else Entries(indices)
 
     def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
-        return Entries(read_dithered(source, read_scales(source, cell_precision(space.size)), space, draws))
+        cells = read_scales(source, cell_precision(space.size))
+        contexts = np.empty((cells.size, space.size), CONTEXT)
+        _fill_contexts(draws.address, draws.workers, contexts)
+        return _decoded(read_cells(source, cells, contexts, False), cells, space, draws)

@@ -13,34 +13,87 @@ from fedsim.compressors.kernels.norms import EUCLIDEAN, row_norms
 from fedsim.compressors.operators.trellis import read_trellis, write_trellis
 from fedsim.core.arrays import Array
 from fedsim.core.components import Positive
+from fedsim.core.jit import borrowing, kernel
 from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
+from fedsim.core.sums import squared_distances
+from fedsim.wire.bits import float_bits
 from fedsim.wire.cells import max_cell_bits
 from fedsim.wire.frames import Reader, Writer
 from fedsim.wire.integers import MAX_INTEGER_BITS, read_integers, write_integers
-from fedsim.wire.scales import max_scale_bits, read_scales, write_scales
+from fedsim.wire.scales import SMALLEST_SCALE, max_scale_bits, read_scales, write_scales
 
 _PRECISION = 2
 _FINEST = 2.0**-20
 """The least cell, over the norm."""
 _OVERHEAD = 32
 """About the bits of a message that are not entries. A short vector gets as many more for its entries."""
-
-
-def _dot(left: Array, right: Array) -> Array:
-    # Not BLAS, whose rounding depends on how many rows there are.
-    return (left * right).sum(axis=-1, keepdims=True)  # type: ignore[no-any-return]
-
-
-def _unit(rows: Array, least: float) -> Array:
-    """The rows at length 1, or zero where they are no longer than `least`."""
-    lengths = np.sqrt(_dot(rows, rows))
-    return rows / np.where(lengths > least, lengths, np.inf)
+_PARALLEL = 1e-6
+"""Two directions that are no further apart than this are one."""
+_LEAST_SEEN = 0.15
+"""Added to each point's magnitude, so that no size is zero."""
 
 
 def _coded(cells: Array) -> Array:
     """1 for a message that has entries, and 0 for one whose cell is 0 or NaN."""
     return (cells > 0).astype(float)
+
+
+# Not BLAS: these kernels add in the order of the entries, so a stream rounds alike in any batch and on any machine.
+@kernel
+def _fill_shifts(sizes: Array, streams: Array, shifts: Array) -> None:
+    for row, stream in enumerate(streams):
+        for column in range(shifts.shape[1]):
+            eighth_power = ((sizes[stream, column] ** 2) ** 2) ** 2
+            shifts[row, column] = ((float_bits(eighth_power) >> 52) - 1022) >> 1
+
+
+@kernel
+def _take_prediction(last: Array, earlier: Array, streams: Array, rows: Array, taps: Array) -> None:
+    for row, stream in enumerate(streams):
+        x, u, v = rows[row], last[stream], earlier[stream]
+        a = b = 0.0
+        for column in range(x.size):
+            a, b = a + x[column] * u[column], b + x[column] * v[column]
+        taps[row, 0], taps[row, 1] = a, b = np.rint(a), np.rint(b)
+        for column in range(x.size):
+            x[column] -= a * u[column] + b * v[column]
+
+
+@borrowing
+def _turn(u: Array, v: Array, y: Array) -> None:
+    """u becomes y's direction, and v what is orthogonal to that in the old u."""
+    energy = overlap = rest = 0.0
+    for column in range(y.size):
+        energy, overlap = energy + y[column] ** 2, overlap + y[column] * u[column]
+    to_unit = 1 / np.sqrt(energy) if energy > 0 else 0.0
+    for column in range(y.size):
+        new = y[column] * to_unit
+        u[column], v[column] = new, u[column] - overlap * to_unit * new
+        rest += v[column] ** 2
+    to_unit = 1 / np.sqrt(rest) if rest > _PARALLEL**2 else 0.0
+    for column in range(y.size):
+        v[column] *= to_unit
+
+
+@kernel
+def _decode(
+    last: Array, earlier: Array, sizes: Array, count: Array, streams: Array, cells: Array, taps: Array, points: Array
+) -> None:
+    """`points` become the vectors."""
+    for row, stream in enumerate(streams):
+        y, u, v, usual = points[row], last[stream], earlier[stream], sizes[stream]
+        a, b, cell, halves = float(taps[row, 0]), float(taps[row, 1]), cells[row], 0
+        for column in range(y.size):
+            halves += int(np.int32(2 * abs(y[column])))  # Whole numbers add up in any order, so this vectorises.
+        count[stream] += 1
+        weight, over_mean = max(0.1, 1 / (count[stream] + 2)), 1 / (halves / 2 / y.size + _LEAST_SEEN)
+        for column in range(y.size):
+            usual[column] += weight * ((abs(y[column]) + _LEAST_SEEN) * over_mean - usual[column])
+            y[column] += a * u[column] + b * v[column]
+        _turn(u, v, y)
+        for column in range(y.size):
+            y[column] *= cell
 
 
 @dataclass
@@ -57,27 +110,20 @@ class Past:
 
     def shifts(self, streams: Array) -> Array:
         """4·log₂ of `sizes`, rounded, by arithmetic that is the same on every machine."""
-        eighth_power = np.square(np.square(np.square(self.sizes[streams])))
-        return (np.frexp(eighth_power)[1] >> 1).astype(np.int8)
+        shifts = np.empty((streams.size, self.sizes.shape[1]), np.int8)
+        _fill_shifts(self.sizes, streams, shifts)
+        return shifts
 
-    def taps(self, streams: Array, rows: Array) -> Array:
-        """How far the rows reach along the two directions, in whole numbers."""
-        reaches = [_dot(rows, direction[streams]) for direction in (self.last, self.earlier)]
-        return np.round(np.hstack(reaches)).astype(np.int64)
-
-    def predicted(self, streams: Array, taps: Array) -> Array:
-        return taps[:, :1] * self.last[streams] + taps[:, 1:] * self.earlier[streams]  # type: ignore[no-any-return]
+    def take_prediction(self, streams: Array, rows: Array) -> Array:
+        """How far the rows reach along the two directions, in whole numbers. That much is taken off them."""
+        taps = np.empty((streams.size, 2), np.int64)
+        _take_prediction(self.last, self.earlier, streams, rows, taps)
+        return taps
 
     def decode(self, streams: Array, cells: Array, taps: Array, points: Array, space: Space) -> Entries:
-        """The vectors that these messages stand for. It learns from them."""
-        in_cells = self.predicted(streams, taps) + points
-        new, old = _unit(in_cells, 0), self.last[streams]
-        self.last[streams], self.earlier[streams] = new, _unit(old - _dot(old, new) * new, 1e-6)
-        self.count[streams] += 1
-        seen = np.abs(points) + 0.15
-        weights = np.maximum(0.1, 1 / (self.count[streams, None] + 2))
-        self.sizes[streams] += weights * (seen / seen.mean(axis=1, keepdims=True) - self.sizes[streams])
-        return Entries((in_cells * cells[:, None]).astype(space.dtype, copy=False))
+        """The vectors that these messages stand for, in place of their `points`. It learns from them."""
+        _decode(self.last, self.earlier, self.sizes, self.count, streams, cells, taps, points)
+        return Entries(points.astype(space.dtype, copy=False))
 
 
 @dataclass(frozen=True)
@@ -113,19 +159,18 @@ class Predictive(Compressor):
         past, streams = memory or self._fresh(space, len(rows))
         norms, shifts = row_norms(rows, EUCLIDEAN), past.shifts(streams)
         widest = self.coarsest / math.sqrt(space.size) / 2 ** min(8, _OVERHEAD / space.size)
-        cells = np.clip(self.cell or np.inf, _FINEST * norms, max(widest, _FINEST) * norms)
-        cells[norms > 0] += np.finfo(float).tiny
+        cells = np.maximum(np.minimum(self.cell or np.inf, widest * norms), _FINEST * norms)
+        cells[norms > 0] += SMALLEST_SCALE
         starts = out.cursor.copy()
         # The search for a path weighs bits against error, so on odd input a cell must be halved to keep δ.
         while True:
             write_scales(out, cells, _PRECISION, False)
-            in_cells = rows / np.where(cells > 0, cells, np.inf)[:, None]
-            taps = past.taps(streams, in_cells)
+            rest = rows / np.where(cells > 0, cells, np.inf)[:, None]
+            allowed = (1 - self.delta(space)) * squared_distances(rest, None)
+            taps = past.take_prediction(streams, rest)
             write_integers(out, taps)
-            rest = in_cells - past.predicted(streams, taps)
             points = write_trellis(out, rest, _coded(cells), shifts)
-            errors, allowed = _dot(rest - points, rest - points), (1 - self.delta(space)) * _dot(in_cells, in_cells)
-            too_coarse = (errors > allowed)[:, 0] & (cells > 2 * np.finfo(float).tiny)
+            too_coarse = (squared_distances(rest, points) > allowed) & (cells > 2 * SMALLEST_SCALE)
             if not too_coarse.any():
                 return past.decode(streams, cells, taps, points, space)  # type: ignore[no-any-return]
             cells[too_coarse] /= 2
@@ -137,5 +182,5 @@ class Predictive(Compressor):
     def read_remembering(self, source: Reader, space: Space, draws: Draws, memory: Memory) -> Entries:
         past, streams = memory
         cells, taps = read_scales(source, _PRECISION), read_integers(source, 2)
-        points = read_trellis(source, _coded(cells), space, past.shifts(streams)).astype(float)
+        points = read_trellis(source, _coded(cells), space.size, float, past.shifts(streams))
         return past.decode(streams, cells, taps, points, space)  # type: ignore[no-any-return]

@@ -6,18 +6,19 @@ from typing import Annotated
 
 import msgspec
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fedsim.compressors.base import Compressor, Memory
 from fedsim.compressors.entries import Entries
 from fedsim.compressors.kernels.norms import EUCLIDEAN, row_norms
 from fedsim.compressors.kernels.rates import cell_precision, code_rate, fit_cells
-from fedsim.compressors.kernels.viterbi import point_of, walk_at_cells, walk_at_rate
+from fedsim.compressors.kernels.viterbi import point_of, tariff, walk_at_cells, walk_at_rate
 from fedsim.compressors.operators.dithered import gaussian_error
 from fedsim.core.arrays import Array
 from fedsim.core.jit import kernel
 from fedsim.core.randomness import Draws
 from fedsim.core.space import Space
-from fedsim.wire.cell_models import WHOLE, code_lengths
+from fedsim.wire.cell_models import WHOLE
 from fedsim.wire.cells import CELL_INDEX, CONTEXT, max_cell_bits, read_cells, write_cells
 from fedsim.wire.frames import Reader, Writer
 from fedsim.wire.scales import max_scale_bits, read_scales, write_scales
@@ -31,21 +32,27 @@ def _restore(indices: Array, contexts: Array, cells: Array, decoded: Array) -> N
             decoded[row, column] = point_of(indices[row, column], contexts[row, column]) * cell
 
 
-def write_trellis(out: Writer, rows: Array, cells: Array, shifts: Array | None = None) -> Array:
-    """As `write_dithered`. At the same cell it takes fewer bits and leaves less error, but shrinks small entries."""
-    indices, contexts = np.empty(rows.shape, CELL_INDEX), np.empty(rows.shape, CONTEXT)
-    models, decoded = np.empty(len(rows), np.int64), out.decoded_like(rows)
-    walk_at_cells(rows, cells, shifts, code_lengths(), models, indices, contexts)
-    write_cells(out, cells, models, indices, contexts, shifts)
+def _decoded(indices: Array, contexts: Array, cells: Array, dtype: DTypeLike) -> Array:
+    decoded = np.empty(indices.shape, dtype)
     _restore(indices, contexts, cells, decoded)
     return decoded
 
 
-def read_trellis(source: Reader, cells: Array, space: Space, shifts: Array | None = None) -> Array:
-    shape = cells.size, space.size
-    contexts, decoded = np.full(shape, WHOLE, CONTEXT), np.empty(shape, space.dtype)
-    _restore(read_cells(source, cells, contexts, True, shifts), contexts, cells, decoded)
-    return decoded
+def write_trellis(out: Writer, rows: Array, cells: Array, shifts: Array) -> Array:
+    """Append the rows' paths on grids of width `cells`, which both ends must know. Returns what they decode to.
+
+    It takes at most `max_cell_bits`. Entries past 2²⁴ cells are clipped. `fedsim.wire.cells` explains `shifts`.
+    """
+    indices, contexts = np.empty(rows.shape, CELL_INDEX), np.empty(rows.shape, CONTEXT)
+    models = np.empty(len(rows), np.int64)
+    walk_at_cells(rows, cells, shifts, tariff(), models, indices, contexts)
+    write_cells(out, cells, models, indices, contexts, shifts)
+    return _decoded(indices, contexts, cells, rows.dtype)
+
+
+def read_trellis(source: Reader, cells: Array, size: int, dtype: DTypeLike, shifts: Array | None = None) -> Array:
+    contexts = np.full((cells.size, size), WHOLE, CONTEXT)
+    return _decoded(read_cells(source, cells, contexts, True, shifts), contexts, cells, dtype)
 
 
 @dataclass(frozen=True)
@@ -70,18 +77,18 @@ class Trellis(Compressor):
     def write(self, rows: Array, out: Writer, space: Space, draws: Draws, memory: Memory | None) -> Entries:
         rate, precision = code_rate(self.bits, space.size), cell_precision(space.size)
         norms = row_norms(rows, EUCLIDEAN)
-        cells, decoded = norms.copy(), out.decoded_like(rows)
+        cells = norms.copy()
         # The first guess is the cell of a dithered quantiser, which needs this rate for it.
         dithered_rate = math.log(4**rate + 2, 4)
         widest = math.sqrt(12 * gaussian_error(dithered_rate) / space.size)
         models = fit_cells(rows, cells, widest, dithered_rate, precision)
         indices, contexts = np.empty(rows.shape, CELL_INDEX), np.empty(rows.shape, CONTEXT)
         allowed = 1 - self.delta(space)
-        walk_at_rate(rows, norms, rate, allowed, precision, code_lengths(), cells, models, indices, contexts)
+        walk_at_rate(rows, norms, rate, allowed, precision, tariff(), cells, models, indices, contexts)
         write_scales(out, cells, precision, False)
         write_cells(out, cells, models, indices, contexts)
-        _restore(indices, contexts, cells, decoded)
-        return Entries(decoded)
+        return Entries(_decoded(indices, contexts, cells, space.dtype) if out.decodes else indices)
 
     def read(self, source: Reader, space: Space, draws: Draws) -> Entries:
-        return Entries(read_trellis(source, read_scales(source, cell_precision(space.size)), space))
+        cells = read_scales(source, cell_precision(space.size))
+        return Entries(read_trellis(source, cells, space.size, space.dtype))
