@@ -54,13 +54,23 @@ def _nearest(rotated: Array, centroids: Array, edges: Array, levels: Array, scal
         overlap = 0.0
         for column in range(rotated.shape[1]):
             entry, level, step = rotated[row, column], 0, centroids.size >> 1
-            while step:
-                level += step * (entry >= edges[np.uint64(level + step - 1)])
+            while step:  # A bit at a time: `level += step * (…)` is compiled to a branch, and takes thrice as long.
+                level = 2 * level + (entry >= edges[np.uint64((2 * level + 1) * step - 1)])
                 step >>= 1
             levels[row, column] = level
             overlap += entry * centroids[np.uint64(level)]
         if overlap > 0:
             scales[row] *= rotated.shape[1] / overlap
+
+
+@kernel
+def _look_up(centroids: Array, levels: Array) -> Array:
+    """`centroids[levels]`, which NumPy would widen first."""
+    points = np.empty(levels.shape)
+    for row in range(len(levels)):
+        for column in range(levels.shape[1]):
+            points[row, column] = centroids[levels[row, column]]
+    return points
 
 
 @dataclass(frozen=True)
@@ -100,7 +110,7 @@ class Eden(Compressor):
         return self._values(read_fields(source, space.size, self.bits), scales, space, draws)
 
     def _values(self, levels: Array, scales: Array, space: Space, draws: Draws) -> Entries:
-        decoded = lloyd_max(self.bits).centroids[levels]
+        decoded = _look_up(lloyd_max(self.bits).centroids, levels)
         rotate(decoded, draws.address, draws.workers, True)
         decoded *= scales[:, None]
         return Entries(decoded.astype(space.dtype, copy=False))
