@@ -84,7 +84,7 @@ class Factors:
         q, generators = last.copy(), None
         for block, _, in_q, _ in self._factored:
             directions = self._stack(q, in_q)
-            for row, number in np.argwhere(~directions.any(axis=2)):
+            for row, number in zip(*np.nonzero(~directions.any(axis=2)), strict=True):
                 generators = generators or draws.generators()
                 directions[row, number] = generators[row].standard_normal(block.columns)
             _orthonormalise(q, in_q.start, self.rank, block.columns)
@@ -116,14 +116,15 @@ class Factors:
         """Put each Q in `last`, unless it is not finite."""
         for _, _, in_q, own in self._factored:
             q = reduced[:, own].astype(np.float32)
-            finite = np.isfinite(q).all(axis=1)
-            last[finite, in_q] = q[finite]
+            np.copyto(last[:, in_q], q, where=np.isfinite(q).all(axis=1, keepdims=True))
 
     def joined(self, p: Array, reduced: Array) -> Array:
         """The floats of a `low_rank` message."""
-        p = np.broadcast_to(p, (len(reduced), self.p_size))
-        parts = [part for _, in_p, _, own in self._places for part in (p[:, in_p], reduced[:, own])]
-        return np.hstack(parts, dtype=np.float64)
+        floats = np.empty((len(reduced), self.p_size + reduced.shape[1]))
+        for _, in_p, _, own in self._places:
+            floats[:, in_p.start + own.start : in_p.stop + own.start] = p[:, in_p]
+            floats[:, in_p.stop + own.start : in_p.stop + own.stop] = reduced[:, own]
+        return floats
 
 
 factors_of = lru_cache(256)(Factors)
