@@ -33,12 +33,12 @@ class Guess:
         self._scaled = rows / least
         self._inner = np.eye(len(rows)) + self._scaled @ rows.T
 
-    def form(self, vector: Array) -> float:
-        return float(vector @ (self.least * vector) + np.square(self.rows @ vector).sum())
+    def form(self, vectors: Array) -> Array:
+        return np.square(vectors) @ self.least + np.square(vectors @ self.rows.T).sum(axis=-1)  # type: ignore[no-any-return]
 
-    def solve(self, vector: Array) -> Array:
-        """By Woodbury's identity."""
-        return vector / self.least - np.linalg.solve(self._inner, self._scaled @ vector) @ self._scaled
+    def solve(self, vectors: Array) -> Array:
+        """For a vector, or each row, by Woodbury's identity."""
+        return vectors / self.least - np.linalg.solve(self._inner, self._scaled @ vectors.T).T @ self._scaled
 
 
 @dataclass
@@ -105,11 +105,11 @@ class Curvature:
         if not len(self.moves):
             flat = np.full(gradient.size, 1 / self.first_step)
             return Step(-gradient / flat, float(np.sqrt(gradient @ (gradient / flat))), flat, flat)
-        recent = self.moves[-_FITTED_PAIRS:], self.changes[-_FITTED_PAIRS:]
-        guess = self._guess(*recent)
+        moves, changes = self.moves[-_FITTED_PAIRS:], self.changes[-_FITTED_PAIRS:]
+        guess = self._guess(moves, changes)
         # The geometric mean of Barzilai and Borwein's two scalings.
-        scale = np.mean([np.sqrt(guess.form(s) / (y @ guess.solve(y))) for s, y in zip(*recent, strict=True)])
-        pairs = [(s, y, s @ y) for s, y in zip(self.moves, self.changes, strict=True)]
+        scale = np.sqrt(guess.form(moves) / np.vecdot(changes, guess.solve(changes))).mean()
+        pairs = list(zip(self.moves, self.changes, np.vecdot(self.moves, self.changes), strict=True))
         vector, alphas = -gradient.astype(float), []
         for s, y, curvature in reversed(pairs):
             alphas.append(s @ vector / curvature)
