@@ -99,11 +99,11 @@ def _relative(value: Any) -> Any:
 
 
 def _history_gap(spec: RunSpec, evaluation: float, round: float) -> int | None:
-    """Far enough apart that evaluations take about a tenth of the time, but at least twenty to a run."""
+    """Far enough apart that evaluations take under a tenth of the time, but at least ten to a run."""
     rounds = evaluation / (round + _LEAST_ROUND)
     if spec.evaluate_every or evaluation < _COSTLY_EVALUATION or rounds < 4:
         return None
-    gap = math.ceil(min(10 * rounds, spec.rounds / 20))
+    gap = math.ceil(min(16 * rounds, spec.rounds / 10))
     return gap if gap > 1 else None
 
 

@@ -57,6 +57,6 @@ def test_only_a_costly_evaluation_is_thinned():
     large = {"name": "logistic", "data": "gaussian(rows=100000, features=100)", "reference": False}
     study = {"problem": large, "workers": 1000, "method": "fedavg", "step": 0.1, "local_steps": 1, "rounds": 2000}
     assert plan(**study).history_gap is None
-    assert plan(**study, workers_per_round=5).history_gap == 100
+    assert plan(**study, workers_per_round=5).history_gap == 200
     assert plan(**study, workers_per_round=5, evaluate_every=7).history_gap is None
     assert plan(**{**study, "problem": BREAST_CANCER, "workers": 100}, workers_per_round=1).history_gap is None
