@@ -255,3 +255,18 @@ def test_hessians_values_and_full_gradients(name, density):
     np.testing.assert_allclose(oracle.hessian(x), slopes_of(oracle.full_grad_f, x), atol=1e-6)
     np.testing.assert_allclose(oracle.grad_f(x), slopes_of(oracle.f, x), atol=1e-6)
     assert np.array_equal(oracle.full_grad_f(x), oracle.measure_gradient(x))
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_hessians_of_short_rows(tmp_path, binary):
+    rng = np.random.default_rng(4)
+    rows = sparse.random(90, 40, 0.06, "csr", rng=rng)
+    rows.data = np.ones(rows.nnz) if binary else rng.normal(size=rows.nnz)
+    parts = {key: getattr(rows, key) for key in ("data", "indices", "indptr", "shape")}
+    np.savez(tmp_path / "rows.npz", y=rng.integers(2, size=90), **parts)
+    instance, oracle = prepared(name="logistic", data=str(tmp_path / "rows.npz"), partition="dirichlet", l2=0.1)
+    dense, _, owners = pooled(instance)
+    x = rng.normal(size=40)
+    bends = special.expit(dense @ x) * special.expit(-dense @ x)
+    expected = [N / 90 * (dense.T * (bends * (owners == worker))) @ dense + 0.1 * np.eye(40) for worker in range(N)]
+    np.testing.assert_allclose(oracle.hessian(x), expected, atol=1e-14)

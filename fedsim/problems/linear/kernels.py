@@ -222,6 +222,17 @@ def dense_sweep(
     _fill_values(bounds, weights, losses, penalty, points, values)
 
 
+@kernel
+def sparse_gram(spans: Array, columns: Array, entries: Array | None, weights: Array, gram: Array) -> None:
+    """Set `gram` to Aᵀ diag(weights) A."""
+    gram[:] = 0
+    for row in range(weights.size):
+        for left in range(spans[row, 0], spans[row, 1]):
+            line = gram[columns[left]]
+            for right in range(spans[row, 0], spans[row, 1]):
+                line[columns[right]] += weights[row] * (1.0 if entries is None else entries[left] * entries[right])
+
+
 def normal_product(rows: Array, weights: Array, v: Array) -> Array:
     """Aᵀ diag(weights) A v, in one pass over a dense A."""
     count, product = weights.size, np.empty((1, v.size))

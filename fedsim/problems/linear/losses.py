@@ -33,7 +33,8 @@ class Loss:
 
     def hessian(self, rows: Array, z: Array, y: Array) -> Array:
         """That of the sum of the rows' losses, in x."""
-        return rows.T @ (self.bend(z, y)[:, None] * rows)  # type: ignore[no-any-return]
+        scaled = np.sqrt(self.bend(z, y))[:, None] * rows
+        return scaled.T @ scaled  # type: ignore[no-any-return]
 
     def steepest(self, z: Array, y: Array, reach: Array) -> Any:
         """A bound on each row's slope, for predictions within `reach` of z."""

@@ -14,7 +14,7 @@ from fedsim.core.jit import kernel
 from fedsim.core.randomness import Draws, Purpose
 from fedsim.links import ServerLink
 from fedsim.problems.linear.balls import Ball
-from fedsim.problems.linear.kernels import dense_sweep, sparse_sweep
+from fedsim.problems.linear.kernels import dense_sweep, sparse_gram, sparse_sweep
 from fedsim.problems.linear.losses import Loss
 from fedsim.problems.sampling import Sampled, choose_rows, select_rows
 from fedsim.problems.training import Minibatch, OracleOnRows
@@ -90,9 +90,15 @@ class LossTerm:
         self._sweep(self._points(x), values := np.empty(self._shape[0]), gradients := np.empty(self._shape))
         return values, gradients
 
-    def _dense_rows(self, worker: int) -> Array:
-        shard, start = self.shard, self.shard["starts"][worker]
-        own = slice(start, start + shard["counts"][worker])
+    def _has_short_rows(self, own: slice) -> bool:
+        """Whether their products are quicker entry by entry than by BLAS on dense copies."""
+        if "rows" in self.shard:
+            return False
+        starts, stops = self.shard["spans"][own].T
+        return bool(8 * (stops - starts).sum() <= starts.size * self.shard["shape"][0])
+
+    def _dense_rows(self, own: slice) -> Array:
+        shard = self.shard
         if "rows" in shard:
             return shard["rows"][own]  # type: ignore[no-any-return]
         starts, stops = shard["spans"][own].astype(np.int64).T
@@ -106,12 +112,17 @@ class LossTerm:
         if not self.loss.smooth:
             raise InputError("this problem's loss is not smooth, so it has no Hessians")
         self.value(x)
-        count, size = self._shape
-        l2, nonconvex, _ = self.shard["penalty"]
+        shard, (count, size) = self.shard, self._shape
+        l2, nonconvex, _ = shard["penalty"]
         hessians = np.empty((count, size, size))
         for worker, (start, stop) in enumerate(pairwise(self._bounds.tolist())):
-            own = self.loss.hessian(self._dense_rows(worker), self.predictions[start:stop], self.targets[start:stop])
-            np.multiply(own, self.shard["weight"], out=hessians[worker])
+            z, y, first = self.predictions[start:stop], self.targets[start:stop], shard["starts"][worker]
+            own = slice(first, first + y.size)
+            if z.ndim == 1 and self._has_short_rows(own):
+                bends = shard["weight"] * self.loss.bend(z, y)
+                sparse_gram(shard["spans"][own], shard["columns"], shard["entries"], bends, hessians[worker])
+            else:
+                np.multiply(self.loss.hessian(self._dense_rows(own), z, y), shard["weight"], out=hessians[worker])
         hessians[:, np.arange(size), np.arange(size)] += l2 + nonconvex * (2 - 6 * x**2) / (1 + x**2) ** 3
         return hessians
 
