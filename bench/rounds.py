@@ -22,7 +22,7 @@ from fedsim.study.submit import submit
 
 REPEATS = 3
 BUDGET = 0.3
-TARGETS = {"diana": {10: 3, 100: 12, 1000: 20}, "safe_ef": {10: 2, 100: 6, 1000: 10}}
+TARGETS = {"diana": {10: 4, 100: 20, 1000: 45}, "safe_ef": {10: 3, 100: 13, 1000: 20}}
 PEERS = {"mpi": (4000, 1.2), "gloo": (1000, 4), "flower": (200, 20)}
 """Rounds to time, and the target."""
 RUNS = {

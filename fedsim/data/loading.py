@@ -13,7 +13,7 @@ from fedsim.data import sources
 from fedsim.data.dataset import Dataset, Dealt, digest
 from fedsim.data.limits import MAX_CLASSES, MAX_VALUE
 from fedsim.data.options import DataOptions, Targets
-from fedsim.data.partitions import IID, Contiguous, Partition
+from fedsim.data.partitions import IID, in_order
 
 
 def _some(labels: Array) -> str:
@@ -79,20 +79,17 @@ def _with_intercept(rows: Any) -> Any:
     return sparse.hstack([rows, sparse.csr_array(ones)], "csr") if sparse.issparse(rows) else np.hstack([rows, ones])
 
 
-def _deal(dataset: Dataset, partition: Partition, workers: int, seed: int) -> Dataset:
-    return replace(dataset, owners=partition.owners(dataset.targets, workers, np.random.default_rng(seed)))
-
-
-def _dealt(train: Dataset, options: DataOptions, workers: int, seed: int) -> Dataset:
+def training_owners(train: Dataset, options: DataOptions, workers: int, seed: int) -> Array:
+    """Each row's worker: as the data names them, unless a partition is given."""
     if options.worker_column is not None and options.partition is not None:
         raise InputError("worker_column and partition both say who holds each row. Give one of them.")
     if train.owners is not None and options.partition is None:
         if (named := int(train.owners.max()) + 1) != workers:
             raise InputError(f"{train.source} assigns its rows to {named} workers, so set workers = {named}")
-        return train
+        return train.owners
     if workers > train.targets.size:
         raise InputError(f"{workers} workers are more than the {train.targets.size} rows of {train.source}")
-    return _deal(train, options.partition or IID(), workers, seed)
+    return (options.partition or IID()).owners(train.targets, workers, np.random.default_rng(seed))
 
 
 def load(options: DataOptions, workers: int, seed: int, kind: Targets) -> Dealt:
@@ -120,8 +117,8 @@ def load(options: DataOptions, workers: int, seed: int, kind: Targets) -> Dealt:
     # Generated targets round differently on another machine, where a run must still resume.
     identity = hashlib.sha256(repr(generator).encode()).hexdigest() if generator else digest(datasets)
 
-    held_out = [_deal(test, Contiguous(), workers, seed) for test in datasets[1:]]
-    datasets = [_dealt(datasets[0], options, workers, seed), *held_out]
+    held_out = [replace(test, owners=in_order(test.targets.size, workers)) for test in datasets[1:]]
+    datasets = [replace(datasets[0], owners=training_owners(datasets[0], options, workers, seed)), *held_out]
     if kind == "signs":
         datasets = [replace(dataset, targets=2.0 * dataset.targets - 1) for dataset in datasets]
     if options.standardize:

@@ -29,6 +29,10 @@ def _cut(rows: Array, workers: int) -> Array:
     return _by_row(rows, np.repeat(everyone, size + (everyone < longer)))
 
 
+def in_order(rows: int, workers: int) -> Array:
+    return _cut(np.arange(rows), workers)
+
+
 class Partition(Component, ABC):
     kind = "partition"
     names = NAMES
@@ -51,7 +55,7 @@ class Contiguous(Partition):
     """Cut into equal shards in the file's order."""
 
     def owners(self, targets: Array, workers: int, rng: np.random.Generator) -> Array:
-        return _cut(np.arange(targets.size), workers)
+        return in_order(targets.size, workers)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from fedsim.core.arrays import Array
 from fedsim.core.components import option_fields
 from fedsim.core.errors import InputError, located
 from fedsim.data import ids
-from fedsim.data.loading import load
+from fedsim.data.dataset import Dataset
+from fedsim.data.loading import load, training_owners
 from fedsim.data.options import DataOptions
-from fedsim.data.partitions import IID, Contiguous
+from fedsim.data.partitions import in_order
 from fedsim.problems.neural.pytorch.problem import Torch
 from fedsim.problems.neural.pytorch.rows import Table, ids_of, read, typed
 from fedsim.problems.neural.supervised import PooledRows
@@ -43,17 +44,9 @@ def _table(problem: Torch, key: str) -> Table:
 
 
 def _dealt(table: Table, problem: Torch, workers: int) -> Array:
-    if problem.worker_column is None:
-        if workers > len(table.inputs):
-            raise InputError(f"{workers} workers are more than the {len(table.inputs)} rows of {problem.data}")
-        labels = table.targets.reshape(len(table.targets), -1)[:, 0]
-        return (problem.partition or IID()).owners(labels, workers, np.random.default_rng(problem.seed))
-    if problem.partition is not None:
-        raise InputError("worker_column and partition both say who holds each row. Give one of them.")
-    owners = _owners(table.ids, problem.worker_column)
-    if (named := int(owners.max()) + 1) != workers:
-        raise InputError(f"{problem.data} assigns its rows to {named} workers, so set workers = {named}")
-    return owners
+    labels = table.targets.reshape(len(table.targets), -1)[:, 0]
+    named = None if problem.worker_column is None else _owners(table.ids, problem.worker_column)
+    return training_owners(Dataset(problem.data, table.inputs, labels, named), problem, workers, problem.seed)
 
 
 def _from_datasets(problem: Torch, workers: int) -> tuple[PooledRows, PooledRows | None, str]:
@@ -64,9 +57,7 @@ def _from_datasets(problem: Torch, workers: int) -> tuple[PooledRows, PooledRows
     train, test = PooledRows(table.inputs, table.targets, _dealt(table, problem, workers)), None
     if problem.holds_out:
         inputs, targets, _ = _table(problem, "test_data")
-        test = PooledRows(
-            inputs, targets, Contiguous().owners(np.empty(len(inputs)), workers, np.random.default_rng(0))
-        )
+        test = PooledRows(inputs, targets, in_order(len(inputs), workers))
     digest = hashlib.sha256(repr(train.inputs.shape).encode())
     for values in (*train, *(test or ())):
         for block in values if values.dtype == object else [np.ascontiguousarray(values).data]:
