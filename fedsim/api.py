@@ -88,5 +88,6 @@ def tune(
 
     `options` are those of `fedsim tune`: minimise, link, downlink_weight, seeds, trials, each, fix and patient.
     """
+    options |= {key: [options[key]] for key in ("each", "fix") if isinstance(options.get(key), str)}
     with handing_over(study) as named:
         return _opened(run_to_folder(named, out, ranks, (), overwrite, options))

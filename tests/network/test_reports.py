@@ -70,7 +70,7 @@ def test_tuning_minimises_simulated_time(tmp_path):
     ]
     network = {"up": "per_worker([1, 1, 1, 1, 0.01])"}
     study = {"workers": 5, "problem": BREAST_CANCER, "network": network, "run": runs}
-    results = fedsim.tune(study, tmp_path, ranks=2, seeds=1, fix=["step"])
+    results = fedsim.tune(study, tmp_path, ranks=2, seeds=1, fix="step")
     pages = json.loads((tmp_path / "tuning.json").read_text())["entries"]
     assert {label: (page["goal"], page["shown"]["wait_for"]) for label, page in pages.items()} == {
         "race": ("time", 4),
