@@ -74,6 +74,8 @@ class Results(Mapping[str, Run]):
         """The study's runs that have no results yet, or whose folder was removed."""
         if not self._runs:
             fault = f"{folder} holds no results." if folder.is_dir() else f"there is no folder {folder}"
+            if inside := sorted(path.parent.name for path in folder.glob(f"*/{layout.INDEX}")):
+                fault += f" Name one of the folders in it: {some_of(inside)}."
             raise InputError(" ".join([fault, *self.notes]))
 
     @property

@@ -233,6 +233,14 @@ def test_bad_options_write_nothing(three, options, message):
     assert [path.name for path in three.iterdir()] == ["runs"]
 
 
+def test_the_parent_of_result_folders_points_to_them(tmp_path):
+    for name in ("first", "notes"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "first/runs.json").write_text('{"labels": []}')
+    with pytest.raises(fedsim.InputError, match=r"holds no results\. Name one of the folders in it: 'first'\.$"):
+        fedsim.write_report(tmp_path)
+
+
 def test_a_missing_folder_or_history_is_named(three):
     with pytest.raises(fedsim.InputError, match="there is no folder"):
         fedsim.write_report(three / "typo")
