@@ -1,5 +1,6 @@
 """The robots' physics, against mechanics and Gymnasium."""
 
+import sys
 from contextlib import closing
 from ctypes.util import find_library
 
@@ -237,6 +238,16 @@ def test_a_missing_extra_gives_its_command(monkeypatch, problem, extra):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=rf"-m pip install .*\[{extra}\]"):
         problem.prepare(2)
+
+
+def test_drawing_without_pygame_names_it(monkeypatch):
+    gymnasium = pytest.importorskip("gymnasium")
+    from fedsim.problems.rl.envs.gym_robots import GymRobots
+
+    monkeypatch.setitem(sys.modules, "pygame", None)
+    (pendulum := gymnasium.make("Pendulum-v1", render_mode="rgb_array")).reset()
+    with pytest.raises(InputError, match=r"cannot be drawn.*pygame"):
+        GymRobots([[pendulum]], 5, False).picture()
 
 
 def test_minibatches_must_fit_the_rollout():

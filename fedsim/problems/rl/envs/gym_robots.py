@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.error import DependencyNotInstalled
 
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import InputError
@@ -128,7 +129,10 @@ class GymRobots(Robots):
         environment = self.environments[0][0]
         if environment.render_mode != "rgb_array":
             raise InputError('the environment cannot be drawn: its maker must take and pass on render_mode="rgb_array"')
-        return np.asarray(environment.render())
+        try:
+            return np.asarray(environment.render())
+        except DependencyNotInstalled as error:
+            raise InputError(f"the environment cannot be drawn: {error}") from None
 
     @property
     def step_seconds(self) -> float:
