@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 from unicodedata import normalize
 
@@ -12,14 +12,14 @@ import pandas as pd
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import InputError
 
-MISSING = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"}
+MISSING = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "#ref!", "#value!", "#div/0!"}
 MISSING_NUMBER = MISSING | {"none", "-", "inf", "+inf", "-inf", "infinity", "-infinity"}
 _TOTALS = r"((grand )?total[se]?|sum|(gesamt)?(summe|ergebnis)|gesamt|average|mean|mittelwert|moyenne|promedio):?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _NOT_CATEGORIES = {
     rf"(\w+,? )?(\d+[-/.]\d\d?[-/.]\d|\d\d?:\d\d|\d+\W*{_MONTH}\W*\d|{_MONTH}\W+\d).*|\d{{4}}-[01]\d": "a date or time",
     # Bounds and ranks, such as <=50K, 65+ and 1st, are categories.
-    r"(?!.*(\+|\d(st|nd|rd|th))$)[^\w<>≤≥]*\d[\d\s.,']*\D{0,8}": "not a plain number. Remove units",
+    r"(?!.*(\+|\d(st|nd|rd|th))$)[^\w<>≤≥]*\d[\d\s.,']*\D{0,8}((?<=m)[23])?": "not a plain number. Remove units",
 }
 
 
@@ -35,8 +35,8 @@ class Notation(NamedTuple):
     def number(self, cell: str) -> float:
         """NaN unless the cell is a finite number."""
         cell, other = normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-"), ".,".strip(self.decimal)
-        if self.grouped and re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{other}'\s]\d{{3}})+([{self.decimal}]\d*)?", cell):
-            cell = re.sub(rf"[{other}'\s]", "", cell)
+        if self.grouped and re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{other}'’\s]\d{{3}})+([{self.decimal}]\d*)?", cell):
+            cell = re.sub(rf"[{other}'’\s]", "", cell)
         try:
             value = float(cell.replace(",", "."))
         except ValueError:
@@ -61,6 +61,14 @@ def refuse_totals(columns: list[Array], where: Callable[[int], str]) -> None:
     summed = all(np.isclose(cells[-1], np.nansum(cells[:-1]), 1e-3, 0) for cells in numbers)
     if summed and sum(abs(cells[-1]) > np.abs(cells[:-1]).max() for cells in numbers) > 1:
         raise InputError(f"{where(numbers[0].size - 1)} is a row of totals: it sums the rows above. Remove it.")
+
+
+def refuse_second_header(names: list[str], columns: list[Array], where: Callable[[int], str]) -> None:
+    """As in files that were joined. Any column of numbers refuses it by itself."""
+    if names and all(cells.dtype != float for cells in columns):
+        repeats = np.logical_and.reduce([cells == name for name, cells in zip(names, columns, strict=True)])
+        if repeats.any():
+            raise InputError(f"{where(int(repeats.argmax()))} repeats the header. Remove it.")
 
 
 class Column:
@@ -89,12 +97,24 @@ class Column:
 
     def categories(self, verbatim: bool) -> pd.Categorical:
         """In sorted order. 1 and 1.0 are one category, but numbers too long for a float stay apart."""
-        words = np.array(self.words, object)
+        words, spellings = np.array(self.words, object), dict[str, str]()
         for which in np.flatnonzero(~np.isnan(self.numbers)):
-            value = float(self.numbers[which])
+            value, spelling = float(self.numbers[which]), re.sub("[.,]0+$", "", words[which])
             words[which] = repr(value).removesuffix(".0") + (f" {words[which]}" if abs(value) >= 2**53 else "")
+            if (other := spellings.setdefault(words[which], spelling)) != spelling:
+                raise self.refusal(which, f", and '{other}' too. Spell them alike, or put a letter before such codes.")
         words[self._among(set() if verbatim else MISSING if self.worded.any() else MISSING_NUMBER)] = None
         return pd.Categorical(words)[self.codes]
+
+    def among(self, known: Iterable[str]) -> pd.Categorical:
+        """`categories` in a test table. A new word is none of the `known`, but nor may it be one of them respelt."""
+        spellings = {word.casefold(): word for word in known}
+        for which, word in enumerate(self.words):
+            if not np.isnan(self.numbers[which]):
+                raise self.refusal(which, ", where the training data has words. Spell them alike, or set text_columns.")
+            if (other := spellings.get(word.casefold(), word)) != word:
+                raise self.refusal(which, f", and the training data '{other}'. Spell them alike.")
+        return self.categories(verbatim=False)
 
     def values(self, advice: str = "", label: bool = True) -> Array | pd.Categorical:
         """Numbers or categories. A column that looks like a slip is refused, with `advice` on what else one can do."""
@@ -107,6 +127,11 @@ class Column:
         for pattern, kind in () if label else _NOT_CATEGORIES.items():
             if 2 * len(found := list(filter(re.compile(pattern, re.IGNORECASE).fullmatch, words))) > len(words):
                 raise self.refusal(words[found[0]], f", which is {kind}.{advice}")
+        # Such as 1.5D+00 or tensor(6.5).
+        alike = len({re.sub(r"[-+\d.,]|(?<=\d)e", "", word) for word in words}) == 1
+        fractions = [word for word in words if re.search(r"\d[.,]\d", word)]
+        if alike and len(fractions) > 20 and not label:
+            raise self.refusal(words[fractions[0]], f", which is not a plain number.{advice}")
         if counted.any():
             raise self.refusal(counted.argmax(), f" among words. Correct it.{advice}")
         first: dict[str, str] = {}

@@ -7,7 +7,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,10 +29,19 @@ class Row(NamedTuple):
 
 
 def _rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
-    lines = (line.replace("\t", " ").strip() for line in lines) if separator == " " else lines
-    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), first_line
+    def tidied(number: int, typed: str) -> str:
+        typed = typed.replace("\t", " ").strip() if separator == " " else typed
+        if number == line and typed.startswith("# "):  # a comment's quotes are not CSV's, and its # is no cell
+            return typed.replace('"', "").replace("# ", '"# " ' if separator == " " else "# ", 1)
+        return typed
+
+    line, lines = first_line, starmap(tidied, enumerate(lines, first_line))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for place, cells in enumerate(reader):
+            spans_lines = first_line + reader.line_num > line + 1
+            if spans_lines and separator == "\t" and any("\t" in cell for cell in cells):
+                raise csv.Error("a cell would hold tabs and line ends")
             if any(map(str.strip, cells)):
                 yield Row(place, line, cells)
             line = first_line + reader.line_num
@@ -50,14 +59,20 @@ def _head(content: bytes, separator: str) -> Iterator[Row]:
             return
 
 
+def _has_decimal_commas(cells: list[str]) -> bool:
+    """Whether most cells are numbers, and all commas are theirs."""
+    words = [cell for cell in cells if not re.fullmatch(r"\s*[-+]?\d+(,\d+)?([eE][-+]?\d+)?\s*", cell)]
+    return 2 * len(words) < len(cells) and "," in "".join(cells) and "," not in "".join(words)
+
+
 def _separator(content: bytes) -> tuple[str, int]:
     """The separator that cuts most lines into one number of cells, and that number."""
     votes: dict[tuple[str, int], float] = defaultdict(float)
     # A semicolon wins a tie because decimal commas are regular too. Spaces, and lines like comments, count for less.
     for separator in (mark for mark in ";\t,| " if mark.encode() in content):
-        weight = 0.6 if separator == " " else 1
         with suppress(InputError):
             for cells in (row.cells for row in _head(content, separator) if len(row.cells) > 1):
+                weight = 1.1 if separator in "| " and _has_decimal_commas(cells) else 0.6 if separator == " " else 1
                 votes[separator, len(cells)] += weight / 1000 if cells[0].startswith("#") else weight
     if not votes:
         raise InputError("it has no rows, one column only, or a separator other than , ; | tab or space")
@@ -113,7 +128,7 @@ class Sheet:
         if header:
             return [cell.strip() for cell in rows[0].cells[: self.width]], rows[1]
         # NumPy writes the header as a comment.
-        names = [cell.lstrip("#").strip() for cell in note if cell != "#"]
+        names = [cell.lstrip("#").strip() for cell in note if cell != "#" and (cell, self.separator) != ("# ", " ")]
         commented = options.header is None and note[0].startswith("#") and self._is_whole(names)
         return names[: self.width] if commented else [], rows[0]
 
@@ -152,9 +167,10 @@ class Sheet:
         return prose or (len(cells) < self.width and "word" in self._among_numbers(cells))
 
     def _stands_above_row_names(self, cells: list[str], sample: list[Row]) -> bool:
-        """R's write.table has no cell above its row names, which are distinct words or count from 1."""
+        """R's write.table has no cell above its row names, nor has pandas between spaces. They are words, or count."""
         firsts = [row.cells[0] for row in sample]
-        row_names = len(set(firsts)) == len(firsts) and (0 not in self.numeric or firsts[0] == "1")
+        counts = firsts[0] == "1" or firsts[:2] == ["0", "1"]
+        row_names = len(set(firsts)) == len(firsts) and (counts or 0 not in self.numeric)
         return row_names and len(cells) == self.width - 1 and set(map(self.notation.kind, cells)) == {"word"}
 
     def _is_header(self, top: Row, sample: list[Row], options: DataOptions) -> bool:
@@ -224,8 +240,8 @@ class Sheet:
         # A column that starts with TRUE would otherwise be read twice.
         as_text = as_text | {n for n, cell in enumerate(self.first.cells) if cell.lower() in ("true", "false")}
         trailing = set(range(self.width, len(self.first.cells)))
-        # The file as it is, or else its tidied rows. pandas miscounts the rows to skip where lines end in CR.
-        if not re.search(rb"\r[^\n]", self.content):
+        # The file as it is, or else its tidied rows. pandas miscounts the rows to skip at a CR or a comment's quote.
+        if not (re.search(rb"\r[^\n]", self.content) or re.search(rb'# [^\n]*"', self.content)):
             with suppress(ValueError):
                 found = self._parse(self.source, self.first.place, as_text | trailing)
                 if len(found) == len(self.first.cells) and _is_sound(found[: self.width], found[self.width :]):
@@ -243,7 +259,7 @@ def _is_sound(columns: list[Any], trailing: list[pd.Categorical]) -> bool:
     padded = np.isnan(last).any() if last.dtype == float else "" in last.categories.str.strip()
     overlong = any("".join(cells.categories).strip() for cells in trailing)
     words = ",".join(word for cells in columns if cells.dtype != float for word in cells.categories.tolist())
-    return not (padded or overlong or re.search('["\r\n\0]|# ', words))
+    return not (padded or overlong or re.search('["\r\n\0]|#( |,|$)', words))
 
 
 def _quoted(cells: list[str], separator: str) -> str:

@@ -12,7 +12,7 @@ from scipy import sparse
 from fedsim.core.arrays import Array, Mask
 from fedsim.core.errors import InputError, located, unknown
 from fedsim.data import ids
-from fedsim.data.cells import Column, plain, refuse_totals
+from fedsim.data.cells import Column, plain, refuse_second_header, refuse_totals
 from fedsim.data.dataset import LABEL_NAMES, Dataset, complete_rows
 from fedsim.data.frames import Frame
 from fedsim.data.limits import check_size
@@ -20,7 +20,7 @@ from fedsim.data.options import Columns, DataOptions
 from fedsim.data.sheets import Sheet
 
 Table = Sheet | Frame
-_ADVICE = " ignore_columns leaves a column out, text_columns makes it categories, and decimal says how numbers look."
+_ADVICE = " ignore_columns leaves a column out, text_columns makes it categories, and decimal = ',' reads 1,5."
 
 
 def _find(table: Table, wanted: str | int) -> int:
@@ -131,8 +131,10 @@ class _Encoder:
         column, verbatim = Column(name, cells, table.where, table.notation), place in self.verbatim
         if not verbatim and (table is self.train or place == self.target):
             values = column.values(_ADVICE, label=place == self.target)
+        elif verbatim:
+            values = column.categories(verbatim)
         else:
-            values = column.categories(verbatim) if verbatim or place in self.words else column.floats()
+            values = column.among(self.words[place]) if place in self.words else column.floats()
         return values, pd.isna(values)
 
     def _known(self, values: Any, place: int, name: str) -> Any:
@@ -147,6 +149,7 @@ class _Encoder:
         training, own = table is self.train, _matched(self.train, table, self.places)
         cells = self.cells if training else table.columns({own[n] for n in {*self.verbatim, *self.words} & own.keys()})
         refuse_totals(cells, table.where)
+        refuse_second_header(table.names, cells, table.where)
         names, values, faults = {place: _name(table, own[place]) for place in self.places}, {}, []
         for place, name in names.items():
             values[place], lacking = self._values(table, cells[own[place]], place, name)

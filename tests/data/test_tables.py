@@ -346,3 +346,73 @@ def test_a_title_that_names_a_key_above_devices():
         devices('up,latency\n"1,200.5",1\n')
     with pytest.raises(InputError, match="line 4: column 'up' has 'latency'"):
         devices("up\n1\n2\nlatency\n5\n7\n")
+
+
+ROWS = [[1.5, 2.5], [3.5, 4.5], [5.5, 0.5]]
+SPACED = "a b y\n1.5 2.5 0\n3.5 4.5 1\n5.5 0.5 0\n"
+
+
+@pytest.mark.parametrize("separator", " ,\t")
+@pytest.mark.parametrize("comment", ["# my data", '# from "The Book", 2nd ed.', '# Smith, "The Book" 2', '# a,"b'])
+def test_a_comment_may_say_anything(separator, comment):
+    table = SPACED.replace(" ", separator)
+    for content in (f"{comment}\n{table}", f"{table}{comment}\n", f"{comment}\n{table}{comment}\n"):
+        assert load(save("t.csv", content)).train.features.tolist() == ROWS
+
+
+@pytest.mark.parametrize("separator", " |;\t")
+@pytest.mark.parametrize("header", [True, False])
+def test_decimal_commas_beside_any_separator(separator, header):
+    table = SPACED.replace(".", ",").replace(" ", separator)
+    assert load(save("t.csv", table if header else table[6:])).train.features.tolist() == ROWS
+
+
+def test_words_with_spaces_are_no_decimal_commas():
+    assert dense(load(save("t.csv", "site,y\n" + "Site 1,0\nSite 2,1\n" * 9)).train) == [[1, 0], [0, 1]] * 9
+
+
+def test_the_index_of_pandas_between_spaces():
+    pd.DataFrame(ROWS, columns=["a", "b"]).assign(y=[0, 1, 0]).to_csv("t.csv", sep=" ")
+    assert load("t.csv").train.features.tolist() == ROWS
+
+
+@pytest.mark.parametrize("cells", [("True", "False"), ("1", "0")])
+def test_a_test_table_may_not_respell_words(cells):
+    table = "c,a,y\n" + "{0},1,1\n{1},2,0\n" * 5
+    train, test = save("train.csv", table.format("TRUE", "FALSE")), save("test.csv", table.format(*cells))
+    with pytest.raises(InputError, match=r"test.csv: line [23]: column 'c'.*Spell them alike"):
+        load(train, test_data=test)
+
+
+@pytest.mark.parametrize("form", ["{:.3f}D+00", "{:.1f} kg/m2", "USD {:.2f}", "tensor({:.4f})", "{:.0f} m2"])
+def test_numbers_in_disguise_are_no_categories(form):
+    name = column([form.format(1.5 * number) for number in range(-5, 25)] * 3)
+    with pytest.raises(InputError, match="not a plain number"):
+        load(name)
+    assert load(name, text_columns="a").train.features.shape == (90, 31)
+
+
+@pytest.mark.parametrize("cells", [["250.1", "250.10"], ["010", "10"]])
+def test_codes_that_are_one_number_do_not_merge(cells):
+    with pytest.raises(InputError, match="put a letter before"):
+        load(column(cells), text_columns="a")
+    assert load(column([f"c{cell}" for cell in cells]), text_columns="a").train.features.shape == (2, 3)
+    assert load(column(["10", "10.0"]), text_columns="a").train.features.shape == (2, 2)
+
+
+@pytest.mark.parametrize("rows", [0, 300])
+def test_two_stray_quotes_swallow_no_row(rows):
+    content = "n\ta\ty\n" + "x\t1\t1\n" * (rows + 1) + '"\t2\t0\n"\t3\t1\nq\t4\t0\n'
+    with pytest.raises(InputError, match=f"line {rows + 3}: a quotation mark"):
+        load(save("t.csv", content), ignore_columns="n")
+
+
+def test_a_header_among_rows_of_words():
+    table = "c,d,y\n" + "u,p,yes\nv,q,no\n" * 150
+    with pytest.raises(InputError, match="line 302 repeats the header"):
+        load(save("t.csv", table * 2), kind="classes")
+
+
+@pytest.mark.parametrize("gap", ["\\N", "#REF!", "#DIV/0!"])
+def test_the_gaps_of_databases_and_spreadsheets(gap):
+    assert dense(load(column(["u", "v", gap]), drop_missing=True).train) == [[1, 0, 0], [0, 1, 1]]
