@@ -20,7 +20,10 @@ from fedsim.data.options import Columns, DataOptions
 from fedsim.data.sheets import Sheet
 
 Table = Sheet | Frame
-_ADVICE = " ignore_columns leaves a column out, text_columns makes it categories, and decimal = ',' reads 1,5."
+_ADVICE = (
+    " ignore_columns leaves a column out, text_columns makes it categories, and decimal = '.' or ',' reads 1,200.5 or "
+    "1.200,5."
+)
 
 
 def _find(table: Table, wanted: str | int) -> int:
