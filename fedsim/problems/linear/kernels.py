@@ -97,7 +97,8 @@ def apply_loss(loss: int, z: Array, y: Array, losses: Array, slopes: Array) -> N
             losses[row] = slopes[row] * (z[row] - y[row]) * (0.5 if loss == SQUARED else 1.0)
 
 
-@inline
+# Inlined, these two slow the sweep's own loops by a tenth.
+@kernel
 def _fill_values(bounds: Array, weights: Array, losses: Array, penalty: Array, points: Array, values: Array) -> None:
     """Each worker's weighted losses, plus (l2/2)‖x‖² + nonconvex · Σ x²/(1 + x²) + offset."""
     l2, nonconvex, offset, of_point = penalty[0], penalty[1], penalty[2], 0.0
@@ -112,7 +113,7 @@ def _fill_values(bounds: Array, weights: Array, losses: Array, penalty: Array, p
         values[worker] = of_point + offset + of_rows
 
 
-@inline
+@kernel
 def _start_gradient(penalty: Array, x: Array, gradient: Array) -> None:
     """With the penalty's. Just before the rows' are added, so that they find it in the core's cache."""
     l2, nonconvex = penalty[0], penalty[1]
