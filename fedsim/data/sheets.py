@@ -68,11 +68,13 @@ def _has_decimal_commas(cells: list[str]) -> bool:
 def _separator(content: bytes) -> tuple[str, int]:
     """The separator that cuts most lines into one number of cells, and that number."""
     votes: dict[tuple[str, int], float] = defaultdict(float)
-    # A semicolon wins a tie because decimal commas are regular too. Spaces, and lines like comments, count for less.
+    # Decimal commas are regular too, so a comma loses a tie. Spaces, and lines like comments, count for less.
     for separator in (mark for mark in ";\t,| " if mark.encode() in content):
         with suppress(InputError):
             for cells in (row.cells for row in _head(content, separator) if len(row.cells) > 1):
-                weight = 1.1 if separator in "| " and _has_decimal_commas(cells) else 0.6 if separator == " " else 1
+                weight = 0.6 if separator == " " else 1
+                if separator in "| " and _has_decimal_commas(cells):
+                    weight = 1.1
                 votes[separator, len(cells)] += weight / 1000 if cells[0].startswith("#") else weight
     if not votes:
         raise InputError("it has no rows, one column only, or a separator other than , ; | tab or space")
