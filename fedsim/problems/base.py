@@ -5,7 +5,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 import msgspec
@@ -216,66 +215,6 @@ class Oracle(ABC):
         return self.measure(x, draws), self.measure_gradient(x)
 
 
-class SomeWorkers(Oracle):
-    """Some of a cohort's workers, by asking the oracle of them all."""
-
-    def __init__(self, whole: Oracle, workers: Array) -> None:
-        super().__init__(workers)
-        self._whole, self._places = whole, workers - whole.workers[0]
-
-    def _ask(self, call: Callable[[Array], Any], x: Array) -> Any:
-        if x.ndim == 2:
-            rows, x = x, np.repeat(x[:1], self._whole.workers.size, axis=0)
-            x[self._places] = rows
-        before = self._whole.samples[self._places]
-        answer = call(x)
-        self.samples += self._whole.samples[self._places] - before
-        if isinstance(answer, dict):
-            return {name: values[self._places] for name, values in answer.items()}
-        return None if answer is None else answer[self._places]
-
-    def begin_round(self, server: ServerLink) -> None:
-        seated, server.workers = server.workers, self._whole.workers
-        self._whole.begin_round(server)
-        server.workers = seated
-
-    def resample(self, draws: Draws | None = None) -> None:
-        self._whole.resample((draws or self.link.fresh_sample()).of(self._whole.workers))
-
-    def measure(self, x: Array, draws: Draws) -> Any:
-        return self._ask(lambda x: self._whole.measure(x, draws.of(self._whole.workers)), x)
-
-    def grad_f(self, x: Array) -> Any:
-        return self._ask(self._whole.grad_f, x)
-
-    def own_grad_f(self, x: Array) -> Any:
-        return self._ask(self._whole.own_grad_f, x)
-
-    def f(self, x: Array) -> Any:
-        return self._ask(self._whole.f, x)
-
-    def full_grad_f(self, x: Array) -> Any:
-        return self._ask(self._whole.full_grad_f, x)
-
-    def hessian(self, x: Array) -> Any:
-        return self._ask(self._whole.hessian, x)
-
-    def g(self, x: Array) -> Any:
-        return self._ask(self._whole.g, x)
-
-    def grad_g(self, x: Array) -> Any:
-        return self._ask(self._whole.grad_g, x)
-
-    def constraints(self, x: Array) -> Any:
-        return self._ask(self._whole.constraints, x)
-
-    def grad_constraint(self, x: Array, j: int) -> Any:
-        return self._ask(partial(self._whole.grad_constraint, j=j), x)
-
-    def measure_gradient(self, x: Array) -> Any:
-        return self._ask(self._whole.measure_gradient, x)
-
-
 class Coordinator:
     """The server's side of a problem. It never sees training data."""
 
@@ -329,14 +268,11 @@ class Problem(Component, ABC):
         """The shard of those of a cohort's workers who stand at `places` in it. It should copy no data."""
         return None
 
-    def oracles(self, shard: dict[str, Any], cohort: range, space: Space) -> Callable[[Array], Oracle]:
-        """What gives the oracle of any of a cohort's workers, in its first state."""
-        if self.select(shard, np.arange(1)) is not None:
-            return lambda workers: self.oracle(self.select(shard, workers - cohort.start) or {}, workers, space)
-        whole = self.oracle(shard, np.arange(cohort.start, cohort.stop), space)
-        if whole.state is not None or type(self.coordinator(space)).begin_round is not Coordinator.begin_round:
-            raise InputError("this problem's oracle has state or traffic, so to sample workers it needs `select`")
-        return partial(SomeWorkers, whole)
+    def oracles(self, shard: dict[str, Any], cohort: range, space: Space) -> Callable[[Array], Oracle] | None:
+        """What gives the oracle of any of a cohort's workers, in its first state. None without `select`."""
+        if self.select(shard, np.arange(1)) is None:
+            return None
+        return lambda workers: self.oracle(self.select(shard, workers - cohort.start) or {}, workers, space)
 
     @property
     def binds_each_worker(self) -> bool:

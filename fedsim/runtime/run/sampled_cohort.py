@@ -12,6 +12,7 @@ import numpy as np
 from fedsim.core import state
 from fedsim.core.arrays import Array
 from fedsim.core.rows import RowTable
+from fedsim.problems.some_workers import oracles_of
 from fedsim.runtime.links.ends import ends_of
 from fedsim.runtime.links.protocol import Verdict
 from fedsim.runtime.links.sampled import SampledCohortEnd
@@ -34,7 +35,7 @@ class SampledCohortRun(CohortRun):
         return CohortState(self.s, self.oracle.state, self.oracle.samples, self.link.updates)
 
     def _start(self) -> None:
-        self.oracles = self.problem.oracles(self.shard, range(self.cohort.start, self.cohort.stop), self.plan.space)
+        self.oracles = oracles_of(self.problem, self.shard, range(self.cohort.start, self.cohort.stop), self.plan.space)
         self.table = RowTable()
         _, _, everyone = self.link.next_order(None)
         # A start that sends nothing is put off until a worker takes part. One worker's shows what they all share.
