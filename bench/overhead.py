@@ -58,12 +58,7 @@ def as_a_rank(study, out):
 
         setattr(owner, name, watched)
 
-    for name, part in {
-        "_evaluate": "evaluation",
-        "_checkpoint": "saving",
-        "_store": "saving",
-        "_rounds": "rounds",
-    }.items():
+    for name, part in {"_evaluate": "evaluation", "_checkpoint": "saving", "_store": "saving"}.items():
         watch(ServerRun, name, part)
     watch(api, "submit", "submit")
     start = perf_counter()

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Literal, NamedTuple
 from unicodedata import normalize
 
@@ -71,6 +71,14 @@ def refuse_second_header(names: list[str], columns: list[Array], where: Callable
             raise InputError(f"{where(int(repeats.argmax()))} repeats the header. Remove it.")
 
 
+def _disguised_number(words: Collection[str]) -> str | None:
+    """The first of many fractions that differ in their digits alone, such as 1.5D+00 or tensor(6.5)."""
+    fractions = [word for word in words if re.search(r"\d[.,]\d", word)]
+    if len(fractions) > 20 and len({re.sub(r"[-+\d.,]|(?<=\d)e", "", word) for word in words}) == 1:
+        return fractions[0]
+    return None
+
+
 class Column:
     """Cells of text, of which each distinct one is judged once. What is missing becomes NaN."""
 
@@ -127,11 +135,8 @@ class Column:
         for pattern, kind in () if label else _NOT_CATEGORIES.items():
             if 2 * len(found := list(filter(re.compile(pattern, re.IGNORECASE).fullmatch, words))) > len(words):
                 raise self.refusal(words[found[0]], f", which is {kind}.{advice}")
-        # Such as 1.5D+00 or tensor(6.5).
-        alike = len({re.sub(r"[-+\d.,]|(?<=\d)e", "", word) for word in words}) == 1
-        fractions = [word for word in words if re.search(r"\d[.,]\d", word)]
-        if alike and len(fractions) > 20 and not label:
-            raise self.refusal(words[fractions[0]], f", which is not a plain number.{advice}")
+        if not label and (disguised := _disguised_number(words)):
+            raise self.refusal(words[disguised], f", which is not a plain number.{advice}")
         if counted.any():
             raise self.refusal(counted.argmax(), f" among words. Correct it.{advice}")
         first: dict[str, str] = {}

@@ -35,7 +35,7 @@ def _round(
             share = abs(rows[row, column]) * inverse
             share = share if share < most else most
             bits = np.int64(random_bits(key, column) >> np.uint64(11))
-            chance = bits_float(float_bits(1.0) | bits >> 1) - (1 - 2.0**-53 if bits & 1 else 1.0)  # bits / 2⁵³
+            chance = bits_float(float_bits(1.0) | bits >> 1) - (1 - 2.0**-53 if bits & 1 else 1.0)  # `random_unit`
             if not halving:
                 level = min(np.int32(share * levels + chance), np.int32(levels))
             elif share >= lowest:  # a random mantissa carries into the exponent with just the right probability
